@@ -1,0 +1,285 @@
+"""The log's vocabulary. A session is a list of these and nothing else.
+
+Stored logs and `--json` readers depend on every name here: add fields with defaults, never rename or remove one.
+"""
+
+from dataclasses import dataclass, field
+from time import time as now
+from typing import Any, ClassVar, Literal
+
+FORMAT_VERSION = 1
+
+Outcome = Literal["verified", "unverified", "failed", "limit", "denied", "provider_error", "interrupted"]
+Status = Literal["done", "failed", "abandoned"]
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    arguments: str  # JSON as the model wrote it, so possibly malformed
+
+
+@dataclass(frozen=True)
+class Usage:
+    """`input_tokens` includes the cached ones. `cost` is in US dollars, and null when the price is unknown."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = 0.0
+    estimated: bool = False
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+            self.estimated or other.estimated,
+        )
+
+
+@dataclass(frozen=True)
+class Span:
+    """Lines of a file, counted from 1, both ends included."""
+
+    path: str
+    first: int
+    last: int
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.first}-{self.last}"
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """`path` is relative to the workspace's root."""
+
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+
+
+@dataclass(frozen=True)
+class Tests:
+    """One run of a test suite. Names are there as far as the runner gave them."""
+
+    failed: tuple[str, ...] = ()
+    passed: tuple[str, ...] = ()
+    passed_count: int = 0
+    skipped_count: int = 0
+
+
+@dataclass(frozen=True)
+class Report:
+    """The model's half of a summary."""
+
+    status: Status | None = None
+    outcome: str = ""
+    findings: tuple[str, ...] = ()
+    unresolved: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Command:
+    command: str
+    exit_code: int | None
+    step: int
+
+
+@dataclass(frozen=True)
+class Facts:
+    """hicode's half of a summary. `names` pairs a step with the paths and identifiers first seen there."""
+
+    changed: tuple[FileChange, ...] = ()
+    read: tuple[Span, ...] = ()
+    commands: tuple[Command, ...] = ()
+    tests: Tests | None = None
+    names: tuple[tuple[int, tuple[str, ...]], ...] = ()
+
+
+@dataclass(frozen=True)
+class Event:
+    type: ClassVar[str]
+    time: float = field(default_factory=lambda: round(now(), 3), kw_only=True, compare=False)
+
+
+@dataclass(frozen=True)
+class Session(Event):
+    """The first line of every log."""
+
+    type = "session"
+    version: int
+    id: str
+    root: str
+    cwd: str
+
+
+@dataclass(frozen=True)
+class Configured(Event):
+    """What stands at the head of every prompt from here on."""
+
+    type = "configured"
+    memory: str
+    system: str
+
+
+@dataclass(frozen=True)
+class UserMessage(Event):
+    type = "user"
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    """Something that hicode tells the model. It leaves the prompt with its subgoal."""
+
+    type = "notice"
+    kind: str
+    text: str
+    output_file: str | None = None
+
+
+@dataclass(frozen=True)
+class Reply(Event):
+    """`replay` is what the provider wants back with this reply, such as signed reasoning."""
+
+    type = "reply"
+    step: int
+    text: str
+    calls: tuple[Call, ...] = ()
+    usage: Usage = Usage()
+    model: str = ""
+    seconds: float = 0.0
+    replay: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class ToolResult(Event):
+    """`ok` says that the call could be carried out; a command that ran and failed is `ok` with its `exit_code`."""
+
+    type = "tool_result"
+    step: int
+    call_id: str
+    tool: str
+    text: str
+    ok: bool = True
+    seconds: float = 0.0
+    command: str | None = None
+    exit_code: int | None = None
+    output_file: str | None = None
+    read: tuple[Span, ...] = ()
+    edited: tuple[Span, ...] = ()
+    change: FileChange | None = None
+    diff: str = ""
+    tests: Tests | None = None
+
+
+@dataclass(frozen=True)
+class SubgoalOpened(Event):
+    type = "subgoal_opened"
+    number: int
+    goal: str
+    plan: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SubgoalClosed(Event):
+    """`text` joins the prompt for good; if `folded`, the raw steps leave it.
+
+    With `last_step` as "next", the latest reply and its results go on into the next subgoal. As "answer", that
+    reply was the model's answer, and stays.
+    """
+
+    type = "subgoal_closed"
+    number: int
+    report: Report
+    facts: Facts
+    text: str
+    folded: bool
+    last_step: Literal["next", "answer", "own"]
+    tokens_before: int = 0
+    tokens_after: int = 0
+
+
+@dataclass(frozen=True)
+class Checkpoint(Event):
+    """The workspace as a git tree in hicode's own store. `changed` is since this turn's previous checkpoint."""
+
+    type = "checkpoint"
+    tree: str
+    at: Literal["start", "boundary", "end"]
+    changed: tuple[FileChange, ...] = ()
+
+
+@dataclass(frozen=True)
+class Checked(Event):
+    """hicode ran the check. `exit_code` is null if it ran out of time."""
+
+    type = "check"
+    command: str
+    exit_code: int | None
+    first: bool
+    seconds: float = 0.0
+    tests: Tests | None = None
+
+
+@dataclass(frozen=True)
+class Info(Event):
+    """For the user alone, such as a retry. The model does not see it."""
+
+    type = "info"
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How the last check compares with the first."""
+
+    command: str
+    passed: bool
+    fixed: tuple[str, ...] = ()
+    still_failing: tuple[str, ...] = ()
+    newly_failing: tuple[str, ...] = ()
+    skipped_or_gone: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result(Event):
+    """The end of a turn, and the last line of `--json`. Paths are relative to the workspace's root."""
+
+    type = "result"
+    outcome: Outcome
+    exit_code: int
+    session: str
+    reason: str
+    answer: str = ""
+    steps: int = 0
+    subgoals: int = 0
+    files_changed: tuple[str, ...] = ()
+    test_files_changed: tuple[str, ...] = ()
+    check: Verdict | None = None
+    usage: Usage = Usage()
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    """Live only, never stored: more of the reply that is streaming in."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Live only, never stored: what hicode is waiting for. Text that streamed in before it is over or void."""
+
+    label: str
+    output: str = ""
+
+
+Live = TextDelta | Activity

@@ -1,0 +1,40 @@
+"""The one way that anything happens: an event is stored, then memory and the listeners see it."""
+
+from collections.abc import Callable, Sequence
+
+from hicode.events import Event, Info, Live, Result
+from hicode.interrupts import Stop, shielded
+from hicode.memory.state import Memory
+from hicode.store.codec import decode, encode
+from hicode.store.log import SessionLog
+from hicode.text import redact
+
+Listener = Callable[[Event | Live], None]
+
+
+class Journal:
+    def __init__(self, log: SessionLog, memory: Memory, secrets: Sequence[str], listeners: list[Listener]) -> None:
+        self.log = log
+        self.memory = memory
+        self.listeners = listeners
+        self.events: list[Event] = []
+        self._secrets = secrets
+
+    def record(self, event: Event) -> None:
+        line = encode(event)
+        if (clean := redact(line, self._secrets)) != line:
+            line, event = clean, decode(clean)
+        with shielded():
+            try:
+                self.log.append(line)
+            except OSError as error:
+                if not isinstance(event, Result | Info):  # the user must hear how it ended, stored or not
+                    reason = f"Cannot write to {self.log.path}: {error.strerror}. Make room, then use --continue."
+                    raise Stop("limit", reason) from None
+            self.events.append(event)
+            self.memory.apply(event)
+            self.tell(event)
+
+    def tell(self, news: Event | Live) -> None:
+        for listener in self.listeners:
+            listener(news)

@@ -1,0 +1,135 @@
+"""Everything that happened, arranged by subgoal and step. Nothing is ever taken out of it."""
+
+import posixpath
+from dataclasses import dataclass, field
+
+from hicode.events import (
+    Checked,
+    Checkpoint,
+    Event,
+    FileChange,
+    Notice,
+    Reply,
+    Session,
+    SubgoalClosed,
+    SubgoalOpened,
+    ToolResult,
+    UserMessage,
+)
+
+
+@dataclass
+class Step:
+    """A reply and all that followed it. Step 0 has no reply: it holds what came before the first."""
+
+    number: int
+    subgoal: int
+    reply: Reply | None = None
+    results: list[ToolResult] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return self.reply.text if self.reply else ""
+
+
+@dataclass
+class Subgoal:
+    number: int
+    goal: str = ""  # empty while it is implicit
+    request: str = ""
+    events: list[Reply | ToolResult | Notice | Checked] = field(default_factory=list)
+    changed: list[FileChange] = field(default_factory=list)
+    tree: str | None = None  # the files as they were when it began
+    closed: SubgoalClosed | None = None
+
+    @property
+    def title(self) -> str:
+        return self.goal or self.request.strip().partition("\n")[0][:80]
+
+    @property
+    def results(self) -> list[ToolResult]:
+        return [event for event in self.events if isinstance(event, ToolResult)]
+
+    @property
+    def steps(self) -> list[int]:
+        return sorted({event.step for event in self.events if isinstance(event, Reply | ToolResult)})
+
+
+class History:
+    """There is always a current subgoal: closing one starts the next, unnamed and empty."""
+
+    def __init__(self) -> None:
+        self.session = Session(0, "", "", "", time=0)
+        self.subgoals = [Subgoal(1)]
+        self.steps = [Step(0, 1)]
+        self.plan: tuple[str, ...] = ()
+        self.changed_at: dict[str, int] = {}  # a path from the root, and the last step known to have changed it
+        self._changed_by_tools: set[str] = set()
+        self._tree: str | None = None
+
+    @property
+    def current(self) -> Subgoal:
+        return self.subgoals[-1]
+
+    @property
+    def step(self) -> Step:
+        return self.steps[-1]
+
+    @property
+    def begun(self) -> list[Subgoal]:
+        return [subgoal for subgoal in self.subgoals if subgoal.goal or subgoal.events or subgoal.closed]
+
+    def shown(self, path: str) -> str:
+        """A path from the root, as the model would write it from the working folder."""
+        return posixpath.relpath(posixpath.join("/", self.session.root, path), self.session.cwd or "/")
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case Session():
+                self.session = event
+            case UserMessage():
+                self.current.request = event.text
+            case Reply():
+                self.steps.append(Step(event.step, self.current.number, event))
+            case ToolResult():
+                self.step.results.append(event)
+                if event.change:
+                    self.current.changed.append(event.change)
+                    self.changed_at[event.change.path] = event.step
+                    self._changed_by_tools.add(event.change.path)
+            case Notice():
+                self.step.notices.append(event)
+            case Checkpoint():
+                self._checkpoint(event)
+            case SubgoalOpened():
+                self.current.goal = event.goal
+                self.plan = event.plan
+            case SubgoalClosed():
+                self._close(event)
+        if isinstance(event, Reply | ToolResult | Notice | Checked):
+            self.current.events.append(event)
+
+    def _checkpoint(self, event: Checkpoint) -> None:
+        self._tree = event.tree
+        if event.at == "start" and not self.current.results:
+            self.current.tree = event.tree
+        self.current.changed += event.changed
+        # A checkpoint cannot tell which command changed a file, so the last one stands in.
+        commands = [result.step for result in self.current.results if result.command is not None]
+        for change in event.changed:
+            if commands and change.path not in self._changed_by_tools:
+                self.changed_at[change.path] = commands[-1]
+        self._changed_by_tools.clear()
+
+    def _close(self, event: SubgoalClosed) -> None:
+        closing = self.current
+        closing.closed = event
+        following = Subgoal(closing.number + 1, request=closing.request, tree=self._tree)
+        if event.last_step == "next" and (reply := self.step.reply):
+            closing.events = [each for each in closing.events if each is not reply]
+            following.events.append(reply)
+            self.step.subgoal = following.number
+        if event.last_step == "answer":
+            self.plan = ()
+        self.subgoals.append(following)

@@ -1,0 +1,114 @@
+"""Raw steps back from the history: by subgoal, by step or by search, a page at a time."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from hicode.errors import ToolError
+from hicode.events import Notice, Reply, ToolResult
+from hicode.memory.history import History, Step
+
+MOST_MATCHES = 2000
+MATCH_WIDTH = 200
+
+# Gives the lines of an output that was too large for the log.
+Outputs = Callable[[str], Iterable[str]]
+Record = Reply | ToolResult | Notice
+
+
+@dataclass(frozen=True)
+class Recall:
+    history: History
+    outputs: Outputs
+    changed_on_disk: Callable[[str, float], bool] = lambda path, since: False
+
+    def text(self, subgoal: int | None = None, step: int | None = None, query: str | None = None) -> Iterator[str]:
+        """In pieces, since one output can be larger than memory should get."""
+        if subgoal is None and step is None and not query:
+            raise ToolError(f"Give subgoal, step or query. {self._extent()}")
+        records = self._records(subgoal, step)
+        if query:
+            return self._search(records, query)
+        return (piece for number, record in records for piece in self._raw(number, record, whole=step is not None))
+
+    def _extent(self) -> str:
+        subgoals, steps = len(self.history.begun), self.history.step.number
+        return f"There are subgoals 1 to {subgoals} and steps 0 to {steps}." if steps else "There are no steps yet."
+
+    def _records(self, subgoal: int | None, step: int | None) -> list[tuple[int, Record]]:
+        steps = self.history.steps
+        if step is not None:
+            if not 0 <= step < len(steps):
+                raise ToolError(f"There is no step {step}. {self._extent()}")
+            return _flat([steps[step]])
+        if subgoal is None:
+            return _flat(steps)
+        if not 1 <= subgoal <= len(self.history.begun):
+            raise ToolError(f"There is no subgoal {subgoal}. {self._extent()}")
+        own = self.history.subgoals[subgoal - 1].events
+        members = {id(event) for event in own}
+        # A reply that opened the next subgoal may have made calls for this one first.
+        members |= {id(steps[event.step].reply) for event in own if isinstance(event, ToolResult)}
+        return [(number, record) for number, record in _flat(steps) if id(record) in members]
+
+    def _raw(self, number: int, record: Record, whole: bool) -> Iterator[str]:
+        if isinstance(record, Reply):
+            yield f"## Step {number}\n" + (f"{record.text}\n" if record.text else "")
+            yield from (f"Call: {call.name} {call.arguments}\n" for call in record.calls)
+            return
+        yield f"Result of {record.tool}{self._staleness(record)}:\n" if isinstance(record, ToolResult) else "Notice:\n"
+        if whole and record.output_file:
+            yield from self.outputs(record.output_file)
+            yield "\n"
+        else:
+            yield record.text + "\n"
+
+    def _staleness(self, result: ToolResult) -> str:
+        later = {self.history.shown(path) for path, step in self.history.changed_at.items() if step > result.step}
+        paths = {span.path for span in result.read + result.edited}
+        stale = sorted(path for path in paths if path in later or self.changed_on_disk(path, result.time))
+        return f" (out of date: {', '.join(stale)} changed since)" if stale else ""
+
+    def _search(self, records: list[tuple[int, Record]], query: str) -> Iterator[str]:
+        """Lines with the phrase; failing that, lines with all of its words."""
+        for terms in ([query], query.split()) if " " in query.strip() else ([query.strip()],):
+            patterns = [re.compile(re.escape(term), re.IGNORECASE) for term in terms]
+            found = 0
+            for number, record in records:
+                for line in self._searchable(record):
+                    if (hit := patterns[0].search(line)) and all(pattern.search(line) for pattern in patterns[1:]):
+                        start = max(0, hit.start() - MATCH_WIDTH // 2) if len(line) > MATCH_WIDTH else 0
+                        where = f"subgoal {self.history.steps[number].subgoal}, step {number}"
+                        yield f"{where}: {line[start : start + MATCH_WIDTH].rstrip()}\n"
+                        if (found := found + 1) == MOST_MATCHES:
+                            yield f"Stopped at {MOST_MATCHES} matches; narrow the query, or add subgoal or step.\n"
+                            return
+            if found:
+                return
+        yield f"Nothing recorded matches {query!r}. The query is plain text, not a pattern.\n"
+
+    def _searchable(self, record: Record) -> Iterable[str]:
+        if isinstance(record, Reply):
+            calls = [f"{call.name} {call.arguments}" for call in record.calls if call.name != "recall"]
+            return record.text.split("\n") + calls
+        if (record.tool if isinstance(record, ToolResult) else record.kind) == "recall":
+            return ()
+        return self.outputs(record.output_file) if record.output_file else record.text.split("\n")
+
+
+def _flat(steps: Iterable[Step]) -> list[tuple[int, Record]]:
+    return [(step.number, record) for step in steps for record in (step.reply, *step.results, *step.notices) if record]
+
+
+def page_of(pieces: Iterable[str], page: int, size: int) -> tuple[str, int]:
+    """One page, counted from 1, and the number of pages."""
+    start, seen = (page - 1) * size, 0
+    kept = []
+    for piece in pieces:
+        if seen < start + size and seen + len(piece) > start:
+            kept.append(piece[max(0, start - seen) : start + size - seen])
+        seen += len(piece)
+    pages = max(1, -(-seen // size))
+    if not 1 <= page <= pages:
+        raise ToolError(f"There is no page {page}; the pages are 1 to {pages}.")
+    return "".join(kept), pages

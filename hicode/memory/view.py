@@ -1,0 +1,111 @@
+"""The prompt, as a function of the events so far."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from hicode.events import Configured, Event, Notice, Reply, SubgoalClosed, ToolResult, UserMessage
+from hicode.messages import Message, Prompt
+
+NO_RESULT = "No result: hicode was stopped before this call finished. It may have run in part; check before retrying."
+MESSAGE_OVERHEAD = 5
+
+Kind = Literal["user", "step", "notice", "summary", "answer"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    message: Message
+    kind: Kind
+    subgoal: int
+    step: int
+    tokens: int
+
+
+class View:
+    def __init__(self, count: Callable[[str], int]) -> None:
+        self.count = count
+        self.system = ""
+        self.entries: list[Entry] = []
+        self._system_tokens = 0
+        self._subgoal = 1
+        self._step = 0
+
+    def prompt(self) -> Prompt:
+        return Prompt(self.system, tuple(entry.message for entry in self.entries), self._first_open())
+
+    @property
+    def tokens(self) -> int:
+        return self._system_tokens + sum(entry.tokens for entry in self.entries)
+
+    def foldable(self, last_step: str) -> list[Entry]:
+        """What closing the current subgoal would take out of the prompt."""
+        return [entry for entry in self.entries if self._is_open(entry) and not self._stays(entry, last_step)]
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case Configured():
+                self.system, self._system_tokens = event.system, self.count(event.system)
+                self._rewrite(0, self.entries)
+            case UserMessage():
+                self.entries.append(self._entry("user", Message("user", event.text)))
+            case Notice():
+                self.entries.append(self._entry("notice", Message("user", event.text)))
+            case Reply():
+                self._reply(event)
+            case ToolResult():
+                self._result(event)
+            case SubgoalClosed():
+                self._close(event)
+
+    def _entry(self, kind: Kind, message: Message) -> Entry:
+        text = message.text + "".join(call.name + call.arguments for call in message.calls)
+        tokens = self.count(text) + MESSAGE_OVERHEAD * (1 + len(message.calls))
+        return Entry(message, kind, self._subgoal, self._step, tokens)
+
+    def _reply(self, reply: Reply) -> None:
+        self._step = reply.step
+        if reply.text or reply.calls:
+            message = Message("assistant", reply.text, reply.calls, model=reply.model, replay=reply.replay)
+            self.entries.append(self._entry("step", message))
+        # Each call has a result from the start, so a log that breaks off anywhere still gives a valid prompt.
+        self.entries += [self._entry("step", Message("tool", NO_RESULT, call_id=call.id)) for call in reply.calls]
+
+    def _result(self, result: ToolResult) -> None:
+        for index in reversed(range(len(self.entries))):
+            if self.entries[index].message.call_id == result.call_id:
+                self.entries[index] = self._entry("step", Message("tool", result.text, call_id=result.call_id))
+                return
+
+    def _is_open(self, entry: Entry) -> bool:
+        return entry.subgoal == self._subgoal and entry.kind != "user"
+
+    def _first_open(self) -> int:
+        return next((index for index, entry in enumerate(self.entries) if self._is_open(entry)), len(self.entries))
+
+    def _stays(self, entry: Entry, last_step: str) -> bool:
+        return last_step != "own" and entry.kind == "step" and entry.step == self._step
+
+    def _close(self, event: SubgoalClosed) -> None:
+        start = self._first_open()
+        tail = self.entries[start:]
+        cut = next((index for index, entry in enumerate(tail) if self._stays(entry, event.last_step)), len(tail))
+        before = [entry for entry in tail[:cut] if not (event.folded and self._is_open(entry))]
+        summary = [self._entry("summary", Message("user", event.text))] if event.text else []
+        if event.last_step == "answer":
+            after = [replace(entry, kind="answer") if entry.kind == "step" else entry for entry in tail[cut:]]
+        else:
+            after = [replace(entry, subgoal=self._subgoal + 1) for entry in tail[cut:]]
+        if len(before) == cut and not summary:
+            self.entries[start + cut :] = after
+        elif event.folded:
+            self._rewrite(start, before + summary + after)
+        else:
+            self._rewrite(start + cut, summary + after)
+        self._subgoal += 1
+
+    def _rewrite(self, start: int, entries: list[Entry]) -> None:
+        self.entries[start:] = [
+            replace(entry, message=replace(entry.message, displaced=True)) if entry.message.replay else entry
+            for entry in entries
+        ]

@@ -1,0 +1,31 @@
+"""A prompt in no provider's dialect: what memory hands to a model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from hicode.events import Call
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    calls: tuple[Call, ...] = ()
+    call_id: str = ""
+    model: str = ""
+    replay: dict[str, Any] | None = None
+    displaced: bool = False  # what comes before this reply is no longer what the model saw when it wrote it
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: str
+    messages: tuple[Message, ...]
+    settled: int = 0  # this many messages will outlast the next fold
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]

@@ -1,0 +1,82 @@
+"""One session's folder: its append-only log, and the outputs too large for it."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from hicode.errors import UsageError
+from hicode.events import FORMAT_VERSION, Event, Session
+from hicode.store.codec import decode
+
+LONGEST_LINE = 1 << 20
+
+
+class SessionLog:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.id = folder.name
+        self.path = folder / "events.jsonl"
+        self.outputs = folder / "outputs"
+        self._descriptor: int | None = None
+        self._size = 0
+
+    def events(self) -> Iterator[Event]:
+        with self.path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not line.endswith(b"\n"):
+                    return  # torn by a crash, or being written now
+                try:
+                    if number == 1:
+                        self._check_version(json.loads(line))
+                    yield decode(line)
+                except ValueError:
+                    raise UsageError(
+                        f"{self.path} is damaged at line {number}. Remove that line and all after it to keep the rest."
+                    ) from None
+
+    def _check_version(self, header: object) -> None:
+        if not isinstance(header, dict) or header.get("type") != Session.type:
+            raise ValueError("no header")
+        if header.get("version") != FORMAT_VERSION:
+            raise UsageError(f"Session {self.id} is in format {header.get('version')}. Upgrade hicode to open it.")
+
+    def output_lines(self, name: str) -> Iterator[str]:
+        try:
+            with (self.outputs / Path(name).name).open(encoding="utf-8", errors="replace", newline="\n") as file:
+                yield from iter(lambda: file.readline(LONGEST_LINE), "")
+        except FileNotFoundError:
+            yield "[This output is no longer on disk.]\n"
+
+    def lock(self) -> None:
+        """Become the one writer. The kernel lets go of the lock however this process ends."""
+        descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise UsageError(f"Session {self.id} is in use by another hicode. Wait for it to end.") from None
+        self._descriptor = descriptor
+        with self.path.open("rb") as file:
+            self._size = sum(len(line) for line in file if line.endswith(b"\n"))
+        if self._size != os.fstat(descriptor).st_size:
+            os.ftruncate(descriptor, self._size)
+
+    def append(self, line: str) -> None:
+        """The whole line or none of it."""
+        assert self._descriptor is not None
+        data = line.encode() + b"\n"
+        try:
+            written = 0
+            while written < len(data):
+                written += os.write(self._descriptor, data[written:])
+        except OSError:
+            os.ftruncate(self._descriptor, self._size)
+            raise
+        self._size += len(data)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None

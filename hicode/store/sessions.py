@@ -1,0 +1,52 @@
+"""Where sessions live: a folder for each workspace, and in it one for each session."""
+
+import hashlib
+import os
+import time
+from pathlib import Path
+
+from hicode.errors import UsageError
+from hicode.store.log import SessionLog
+
+
+def state_home() -> Path:
+    if chosen := os.environ.get("HICODE_HOME"):
+        return Path(chosen).expanduser().resolve()
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").resolve() / "hicode"
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.home = state_home()
+        self.root = root
+        self.folder = self.home / "workspaces" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+        self.checkpoints = self.folder / "checkpoints.git"
+
+    def create(self) -> SessionLog:
+        log = SessionLog(self.folder / "sessions" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
+        try:
+            for folder in (self.home, self.folder.parent, self.folder, log.folder.parent, log.folder, log.outputs):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            log.lock()
+        except OSError as error:
+            raise UsageError(
+                f"Cannot store sessions in {self.home}: {error.strerror}. Set HICODE_HOME to a folder you can write."
+            ) from None
+        return log
+
+    def sessions(self, everywhere: bool = False) -> list[SessionLog]:
+        """Most recently written first."""
+        paths = self.folder.parent.glob(f"{'*' if everywhere else self.folder.name}/sessions/*/events.jsonl")
+        return [SessionLog(path.parent) for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns)]
+
+    def find(self, wanted: str | None) -> SessionLog:
+        """By any part of its id that no other has; with none, this workspace's latest."""
+        if wanted is None:
+            if sessions := self.sessions():
+                return sessions[0]
+            raise UsageError(f"There is no session yet in {self.root}. `hicode sessions --all` lists the others.")
+        found = [log for log in self.sessions(everywhere=True) if wanted in log.id]
+        if len(found) != 1:
+            problem = f"{len(found)} sessions match" if found else "No session matches"
+            raise UsageError(f"{problem} {wanted!r}. `hicode sessions --all` lists their ids.")
+        return found[0]
