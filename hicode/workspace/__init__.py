@@ -1,0 +1,1 @@
+"""Files, processes, checkpoints and the check."""

@@ -1,0 +1,89 @@
+"""A program's output, cleaned as it comes: both ends in memory, the whole on disk once it is large."""
+
+import codecs
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from hicode.text import join_ends, redact, without_terminal_codes
+
+LARGEST_STORED = 64 << 20
+LONGEST_LINE = 1 << 16
+
+
+class Capture:
+    def __init__(self, folder: Path, limit: int, secrets: Sequence[str] = ()) -> None:
+        self.limit = limit
+        self.total = 0
+        self.tail = ""
+        self.closed = False
+        self.path: Path | None = None
+        self._folder = folder
+        self._secrets = secrets
+        self._head = ""
+        self._unfinished = ""
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._file: BinaryIO | None = None
+        self._complete = True
+
+    def feed(self, data: bytes) -> None:
+        # Escape codes, progress bars and keys are all within a line, so only whole lines are cleaned.
+        lines, newline, rest = (self._unfinished + self._decoder.decode(data)).rpartition("\n")
+        self._add(lines + newline)
+        if len(rest) > LONGEST_LINE:
+            if (redrawn := rest.rfind("\r", 0, -1)) >= 0:
+                rest = rest[redrawn + 1 :]
+            else:
+                rest = redact(rest, self._secrets)
+                self._add(rest[:-1024])
+                rest = rest[-1024:]
+        self._unfinished = rest
+
+    def close(self) -> None:
+        self._add(self._unfinished + self._decoder.decode(b"", final=True))
+        self._unfinished = ""
+        if self._file:
+            if not self._complete:
+                with contextlib.suppress(OSError):
+                    self._file.write(f"\n[Not all of the output was stored. It ended:]\n{self.tail}".encode())
+            self._file.close()
+            self._file = None
+        self.closed = True
+
+    def store(self) -> None:
+        """From now on, keep it on disk too."""
+        if self.path is None and self._complete:
+            path = self._folder / f"{os.urandom(5).hex()}.txt"
+            try:
+                self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0)
+                self.path = path
+                self._file.write(self._head.encode())
+            except OSError:
+                self._complete = False
+
+    def text(self, limit: int | None = None) -> str:
+        limit = min(limit or self.limit, self.limit)
+        return self._head if self.total <= limit else join_ends(self._head, self.tail, self.total, limit)
+
+    def lines(self) -> Iterator[str]:
+        if self.path is None:
+            yield from self.text().split("\n")
+            return
+        with self.path.open(encoding="utf-8", errors="replace") as file:
+            yield from (line.rstrip("\n") for line in iter(lambda: file.readline(LONGEST_LINE), ""))
+
+    def _add(self, raw: str) -> None:
+        text = redact(without_terminal_codes(raw), self._secrets)
+        self.total += len(text)
+        if self.total > self.limit:
+            self.store()
+        if self._file and self._complete:
+            try:
+                data = text.encode()
+                self._complete = self._file.write(data) == len(data) and self._file.tell() < LARGEST_STORED
+            except OSError:
+                self._complete = False
+        self._head += text[: self.limit - len(self._head)]
+        self.tail = (self.tail + text)[-self.limit :]

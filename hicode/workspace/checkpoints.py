@@ -1,0 +1,191 @@
+"""Snapshots of the workspace, byte for byte, in a git store of hicode's own. The user's repository is only read."""
+
+import contextlib
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import Literal
+
+from hicode.events import FileChange
+from hicode.workspace.git import Git, GitError, nul_separated
+from hicode.workspace.location import Location
+
+MOST_FILES = 300_000
+LARGEST_UNTRACKED = 100 << 20
+# Left out even where no .gitignore says so, unless the user's repository tracks them.
+CACHES: tuple[str, ...] = (
+    "__pycache__/",
+    "*.pyc",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    ".hypothesis/",
+    ".tox/",
+)
+CACHES += (".venv/", "node_modules/", ".hicode-*.tmp")
+_KINDS: dict[str, Literal["added", "modified", "deleted"]] = {"A": "added", "D": "deleted"}
+
+
+class Checkpoints:
+    def __init__(self, location: Location, store: Path, session: str, protect: tuple[str, ...] = ()) -> None:
+        self._location = location
+        self._store = store
+        self._session = session
+        self._protect = protect
+        self._index = store / f"index-{session}"
+        variables = {"GIT_DIR": str(store), "GIT_WORK_TREE": str(location.root), "GIT_INDEX_FILE": str(self._index)}
+        self.git = Git(location.root, variables, isolated=True)
+        self._excludes: list[str] = []
+        self._left_out: set[str] = set()
+        self._tree: str | None = None
+
+    def begin(self) -> str:
+        """The first snapshot of a turn. It settles which files the turn's snapshots cover."""
+        self._prepare()
+        wanted = set(self._read_ignore_rules())
+        if self._protect:
+            patterns = [f"--exclude={pattern}" for pattern in self._protect]
+            wanted |= {path for path in self.git.paths("ls-files", "-coi", *patterns) if self._is_ours(path)}
+        now_ignored = set(self.git.paths("ls-files", "-ci", *self._excludes)) - wanted
+        if now_ignored:
+            self.git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(now_ignored))
+        self._left_out, self._tree = set(), None
+        tree = self.take(wanted)
+        # What is ignored now stays out, or a change to .gitignore would make the user's old files look newly added.
+        self._left_out |= set(self.git.paths("ls-files", "-oi", "--directory", *self._excludes))
+        self._left_out -= {os.path.dirname(path.rstrip("/")) + "/" for path in self._left_out}
+        if self._index.exists():  # a head start for the next session
+            shutil.copy2(self._index, copy := self._index.with_suffix(".copy"))
+            copy.replace(self._store / "index")
+        return tree
+
+    def take(self, forced: set[str] | None = None) -> str:
+        new = self._new_files(self.git.paths("ls-files", "-o", *self._excludes), "")
+        if len(new) > MOST_FILES:
+            raise GitError(f"it has over {MOST_FILES:,} files that git does not ignore. Work in a smaller folder (-C)")
+        changed = self.git.paths("diff-files", "--name-only")
+        present = [path for path in changed + sorted(forced or ()) if self._is_still_there(path)]
+        gone = [path for path in set(changed) - set(present) if not self._unreadable(path)]
+        for path in new:
+            if (size := self._size(path)) is not None and size <= LARGEST_UNTRACKED:
+                present.append(path)
+            else:
+                self._left_out.add(path)
+        if gone:
+            self.git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
+        if present:
+            # As "big" files they stream into one pack, which is far quicker than thousands of loose objects.
+            packed = ["-c", "core.bigFileThreshold=1"] if len(present) > 500 else []
+            self.git(
+                *packed, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=nul_separated(present)
+            )
+        if self._tree is None or gone or present:
+            self._tree = self.git.line("write-tree")
+            reference = self._store / "refs" / self._session / self._tree
+            reference.parent.mkdir(exist_ok=True)
+            reference.write_text(self._tree + "\n")
+        return self._tree
+
+    def changes(self, old: str, new: str) -> tuple[FileChange, ...]:
+        fields = self.git.paths("diff-tree", "-r", "--name-status", old, new) if old != new else []
+        pairs = zip(fields[::2], fields[1::2], strict=True)
+        return tuple(FileChange(path, _KINDS.get(letter, "modified")) for letter, path in pairs)
+
+    def patch(self, old: str, new: str, paths: Collection[str]) -> bytes:
+        return self.git("diff-tree", "-r", "-p", "--binary", old, self.blend(old, new, paths))
+
+    def blend(self, old: str, new: str, paths: Collection[str]) -> str:
+        """The tree `old`, with these paths as they are in `new`."""
+        fields = self.git.paths("diff-tree", "-r", "--raw", old, new)
+        differences = [(row.split(), path) for row, path in zip(fields[::2], fields[1::2], strict=True)]
+        entries = [f"{row[1]} {row[3]}\t{path}" for row, path in differences if path in paths]
+        if len(entries) == len(differences):
+            return new
+        with tempfile.TemporaryDirectory() as folder:
+            index = os.path.join(folder, "index")
+            self.git("read-tree", old, GIT_INDEX_FILE=index)
+            self.git("update-index", "-z", "--index-info", stdin=nul_separated(entries), GIT_INDEX_FILE=index)
+            return self.git.line("write-tree", GIT_INDEX_FILE=index)
+
+    def not_covered(self, paths: list[str]) -> set[str]:
+        present = {path for path in paths if self._size(path) is not None}
+        return present - set(self.git.paths("ls-files")) if present else set()
+
+    def cancel(self) -> None:
+        """Abandon a snapshot that another thread is taking."""
+        self.git.cancel()
+
+    def close(self) -> None:
+        self._index.unlink(missing_ok=True)
+
+    def _prepare(self) -> None:
+        if not self._store.exists():
+            # Built aside and moved into place, since two sessions may start at once.
+            fresh = self._store.with_name(f"new-{self._session}.git")
+            Git(self._store.parent, isolated=True)("init", "--bare", "--quiet", "--template=", str(fresh))
+            (fresh / "info").mkdir()
+            (fresh / "info/attributes").write_text("* -text -eol -filter -ident -working-tree-encoding !diff\n")
+            with (fresh / "config").open("a") as config:
+                config.write("[core]\n\tcompression = 1\n\tquotepath = false\n[index]\n\tversion = 4\n")
+            with contextlib.suppress(OSError):
+                fresh.rename(self._store)
+            shutil.rmtree(fresh, ignore_errors=True)
+        self._index.with_name(self._index.name + ".lock").unlink(missing_ok=True)  # left by a killed run
+        if not self._index.exists():
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copy2(self._store / "index", self._index)
+
+    def _read_ignore_rules(self) -> list[str]:
+        """Returns the files that the user's repository tracks in spite of them."""
+        root, user = self._location.root, Git(self._location.root)
+        personal = user.line("config", "--path", "core.excludesFile", may_fail=True)
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
+        files = [root / (personal or default), *(each / "info/exclude" for each in self._location.git_folders[1:])]
+        self._excludes = ["--exclude-per-directory=.gitignore", *(f"--exclude={name}" for name in CACHES)]
+        self._excludes += [f"--exclude-from={file}" for file in files if file.is_file()]
+        if (state := self._store.parents[1]).is_relative_to(root):  # HICODE_HOME lies in the workspace
+            self._excludes.append(f"--exclude=/{state.relative_to(root)}/")
+        return user.paths("ls-files", "-ci", *self._excludes, may_fail=True) if self._location.git_folders else []
+
+    def _new_files(self, listed: list[str], prefix: str) -> list[str]:
+        """git lists a submodule or nested repository as a folder, and does not look inside."""
+        found = []
+        for path in (prefix + each for each in listed):
+            if not self._is_ours(path.rstrip("/")) or self._is_left_out(path):
+                continue
+            if path.endswith("/"):
+                folder = self._location.root / path
+                variables = {"GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(self._store / "no-index")}
+                inside = Git(folder, self.git.variables | variables, isolated=True)
+                found += self._new_files(inside.paths("ls-files", "-o", *self._excludes), path)
+            else:
+                found.append(path)
+        return found
+
+    def _is_ours(self, path: str) -> bool:
+        return ".git" not in path.lower().split("/")
+
+    def _is_left_out(self, path: str) -> bool:
+        folders = (path[: index + 1] for index, character in enumerate(path) if character == "/")
+        return bool(self._left_out) and (path in self._left_out or any(each in self._left_out for each in folders))
+
+    def _size(self, path: str) -> int | None:
+        """None for anything that git could not store under that name."""
+        full = os.path.join(self._location.root, path)
+        try:
+            status = os.lstat(full)
+        except OSError:
+            return None
+        storable = stat.S_ISLNK(status.st_mode) or (stat.S_ISREG(status.st_mode) and os.access(full, os.R_OK))
+        return status.st_size if storable else None
+
+    def _unreadable(self, path: str) -> bool:
+        full = self._location.root / path
+        return os.path.isfile(full) and not os.access(full, os.R_OK)
+
+    def _is_still_there(self, path: str) -> bool:
+        folder = os.path.dirname(os.path.join(self._location.root, path))
+        return self._size(path) is not None and os.path.realpath(folder) == folder  # not by way of a new link

@@ -1,0 +1,96 @@
+"""The model's access to files: reading anywhere, writing only in the workspace and never over unseen changes."""
+
+import difflib
+import os
+import stat
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from hicode.errors import ToolError
+from hicode.text import REDACTED, clip, lines_of
+from hicode.textfile import TextFile, write_atomically
+from hicode.workspace.location import Location
+
+LARGEST_FILE = 10 << 20
+
+
+def unified_diff(old: str, new: str, context: int = 3) -> str:
+    lines = difflib.unified_diff(lines_of(old), lines_of(new), n=context, lineterm="")
+    return "\n".join(list(lines)[2:])
+
+
+class Files:
+    def __init__(self, location: Location, protect: tuple[str, ...] = ()) -> None:
+        self.location = location
+        self.protected = GitIgnoreSpec.from_lines(protect)
+        self._seen: dict[Path, str] = {}
+
+    def resolve(self, path: str) -> Path:
+        if "\0" in path:
+            raise ToolError("A path cannot contain a NUL character.")
+        return Path(os.path.realpath(self.location.cwd / os.path.expanduser(path)))
+
+    def existing(self, path: str) -> Path:
+        target = self.resolve(path)
+        if target.exists():
+            return target
+        folder = next(parent for parent in target.parents if parent.is_dir())
+        close = difflib.get_close_matches(target.relative_to(folder).parts[0], os.listdir(folder), n=3)
+        hint = f" Similar: {', '.join(self.location.shown(folder / name) for name in close)}." if close else ""
+        raise ToolError(f"{path} does not exist (paths start from {self.location.cwd}).{hint}")
+
+    def writable(self, path: str) -> Path:
+        target, root = self.resolve(path), self.location.root
+        if not target.is_relative_to(root):
+            raise ToolError(f"{path} leads to {target}, outside the workspace {root}. Write only inside it.")
+        inside = target.relative_to(root)
+        if ".git" in (part.lower() for part in inside.parts):
+            raise ToolError(f"{path} belongs to git itself and cannot be written.")
+        if self.protected.match_file(inside):
+            raise ToolError(f"{path} is protected by the user and must not change. Find another way.")
+        if target.is_file() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+            raise ToolError(f"{path} is read-only.")
+        return target
+
+    def load(self, target: Path) -> TextFile:
+        status, name = target.stat(), self.location.shown(target)
+        if not stat.S_ISREG(status.st_mode):
+            raise ToolError(f"{name} is not a regular file.")
+        if status.st_size > LARGEST_FILE:
+            raise ToolError(f"{name} is over {LARGEST_FILE >> 20} MB. Use grep, or shell with sed or tail.")
+        try:
+            return TextFile.decode(target.read_bytes())
+        except ToolError as error:
+            raise ToolError(f"Cannot open {name}: {error}.") from None
+
+    def mark_seen(self, target: Path, file: TextFile) -> None:
+        self._seen[target] = file.text
+
+    def require_seen(self, target: Path, file: TextFile) -> None:
+        name = self.location.shown(target)
+        if target not in self._seen:
+            raise ToolError(f"Nothing was written: {name} exists and you have not read it. Read it first, or use edit.")
+        if self._seen[target] != file.text:
+            raise ToolError(
+                f"Nothing was written: {name} changed after you read it. Read it again and keep these changes:\n"
+                + clip(unified_diff(self._seen[target], file.text), 3000)
+            )
+
+    def save(self, target: Path, old: TextFile | None, text: str) -> None:
+        if REDACTED in text and not (old and REDACTED in old.text):
+            raise ToolError(f"Nothing was written: {REDACTED} stands for a secret. Use edit on the lines around it.")
+        try:
+            data = (old or TextFile("")).encode(text)
+        except ToolError as error:
+            raise ToolError(f"Nothing was written: {error}.") from None
+        write_atomically(target, data)
+        # An edit does not show the model what somebody else changed elsewhere in the file.
+        if old is None or self._seen.get(target) == old.text:
+            self._seen[target] = text.replace("\r\n", "\n")
+
+    def changed_since(self, path: str, time: float) -> bool:
+        try:
+            return self.resolve(path).stat().st_mtime > time + 0.001  # the log keeps milliseconds
+        except OSError:
+            return True

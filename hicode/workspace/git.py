@@ -1,0 +1,69 @@
+"""Calls to git, through GitPython's command interface."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from hicode.workspace.location import environment_without_git
+
+
+class GitError(Exception):
+    pass
+
+
+class Git:
+    """With `isolated`, git is cut off from the user's configuration and variables."""
+
+    def __init__(self, folder: Path, variables: Mapping[str, str] | None = None, isolated: bool = False) -> None:
+        self.folder = folder
+        self.variables = dict(variables or {})
+        kept = environment_without_git()
+        unwanted = [name for name in os.environ if name.startswith("GIT_") and (isolated or name not in kept)]
+        if isolated:
+            self.variables |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+        self._unwanted = unwanted
+        self._process: subprocess.Popen[bytes] | None = None
+        self._cancelled = False
+
+    def __call__(self, *arguments: str, stdin: bytes = b"", may_fail: bool = False, **variables: str) -> bytes:
+        import git  # a tenth of a second that the first request should not wait for
+
+        variables = self.variables | variables
+        # GitPython can add variables but not take any away.
+        unset = [f"-u{name}" for name in self._unwanted if name not in variables]
+        with tempfile.TemporaryFile() as source:
+            source.write(stdin)
+            source.seek(0)
+            handle = git.Git(self.folder).execute(
+                [*(["env", *unset] if unset else []), "git", *arguments],
+                istream=source,
+                env=variables,
+                as_process=True,
+                start_new_session=True,  # Ctrl-C must not tear a write
+            )
+            process = self._process = handle.proc
+            assert process
+            if self._cancelled:
+                process.terminate()
+            output, errors = process.communicate()
+        if process.returncode and not may_fail:
+            raise GitError(os.fsdecode(errors or output).strip() or f"git exited with {process.returncode}")
+        return bytes(output)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._process:
+            self._process.terminate()
+
+    def line(self, *arguments: str, stdin: bytes = b"", may_fail: bool = False, **variables: str) -> str:
+        return os.fsdecode(self(*arguments, stdin=stdin, may_fail=may_fail, **variables)).removesuffix("\n")
+
+    def paths(self, *arguments: str, may_fail: bool = False, **variables: str) -> list[str]:
+        output = self(arguments[0], "-z", *arguments[1:], stdin=b"", may_fail=may_fail, **variables)
+        return os.fsdecode(output).split("\0")[:-1]
+
+
+def nul_separated(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)

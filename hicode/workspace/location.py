@@ -1,0 +1,68 @@
+"""Which folder is the workspace, and what it has to say to agents."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from hicode.errors import UsageError
+from hicode.textfile import read_document
+
+
+def environment_without_git() -> dict[str, str]:
+    """Started from a git hook, hicode inherits variables that point at that hook's repository and index."""
+    pointers = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+    return {name: value for name, value in os.environ.items() if name not in pointers}
+
+
+@dataclass(frozen=True)
+class Location:
+    root: Path
+    cwd: Path
+    git_folders: tuple[Path, ...] = ()  # this work tree's, then the one that all work trees share; none outside git
+
+    @classmethod
+    def find(cls, folder: Path) -> "Location":
+        cwd = folder.expanduser().resolve()
+        if not cwd.is_dir():
+            raise UsageError(f"{folder} is not a folder.")
+        found = _git(cwd, "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir")
+        if found.returncode:
+            return cls(cwd, cwd)
+        root, *git_folders = [(cwd / line).resolve() for line in os.fsdecode(found.stdout).splitlines()]
+        # A folder that the repository around it ignores is no part of that repository.
+        if root != cwd and (root not in cwd.parents or _git(root, "check-ignore", "-q", str(cwd)).returncode == 0):
+            return cls(cwd, cwd)
+        return cls(root, cwd, tuple(git_folders))
+
+    def folders(self) -> list[Path]:
+        """From the working folder up to the root."""
+        return [self.cwd, *self.cwd.parents][: len(self.cwd.parts) - len(self.root.parts) + 1]
+
+    def shown(self, path: Path) -> str:
+        return os.path.relpath(path, self.cwd) if path.is_relative_to(self.root) else str(path)
+
+    def instructions(self) -> list[tuple[str, str]]:
+        """Each folder's AGENTS.md, else its CLAUDE.md, from the root down."""
+        found = []
+        for folder in reversed(self.folders()):
+            for path in (folder / "AGENTS.md", folder / "CLAUDE.md"):
+                # A repository must not get a file from elsewhere on the machine sent to the model by linking to it.
+                if path.is_file() and path.resolve().is_relative_to(self.root):
+                    found.append((self.shown(path), read_document(path)))
+                    break
+        return found
+
+
+def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    # Not through GitPython: its import would hold up the first request.
+    try:
+        return subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            env=environment_without_git(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+    except FileNotFoundError:
+        raise UsageError("hicode needs git, and there is none on the PATH. Install git.") from None

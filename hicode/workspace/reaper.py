@@ -1,0 +1,52 @@
+"""Makes sure that nothing hicode started outlives it."""
+
+import contextlib
+import os
+import signal
+import subprocess
+
+# Outlives hicode by a moment, even after SIGKILL: the end of its input is its cue. The last line read names the live
+# process groups. The marker in the environment finds, on Linux, daemons that have left their group.
+_WATCHDOG = """
+while read -r line; do groups=$line; done
+for group in $groups; do kill -s KILL -- "-$group"; done
+for file in $(grep -lsazxF -e "$1" /proc/[0-9]*/environ); do file=${file#/proc/}; kill -s KILL "${file%/environ}"; done
+"""
+
+
+class Reaper:
+    def __init__(self) -> None:
+        self.marker = {f"HICODE_RUN_{os.urandom(8).hex().upper()}": "1"}
+        self._groups: set[int] = set()
+        self._watchdog: subprocess.Popen[bytes] | None = None
+
+    def watch(self, group: int) -> None:
+        self._groups.add(group)
+        self._report()
+
+    def end(self, group: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
+        self._groups.discard(group)
+        self._report()
+
+    def close(self) -> None:
+        if self._watchdog:
+            self._watchdog.communicate()
+            self._watchdog = None
+
+    def _report(self) -> None:
+        if self._watchdog is None and self._groups:
+            self._watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHDOG, "hicode-watchdog", f"{next(iter(self.marker))}=1"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={"PATH": os.environ.get("PATH", os.defpath)},
+                cwd="/",
+                bufsize=0,
+                start_new_session=True,
+            )
+        if self._watchdog and self._watchdog.stdin:
+            with contextlib.suppress(OSError, ValueError):
+                self._watchdog.stdin.write(" ".join(map(str, list(self._groups))).encode() + b"\n")

@@ -1,0 +1,92 @@
+"""Each test's result, from what pytest and unittest report."""
+
+import re
+from collections.abc import Iterable
+from xml.etree import ElementTree
+
+from hicode.events import Tests
+
+_PYTEST_RESULT = re.compile(r"(FAILED|ERROR|PASSED) (\S+\.\w+(?:::.+?)?)(?: - .*)?$")
+_PYTEST_VERBOSE = re.compile(r"(\S+::.+?) (FAILED|ERROR|PASSED)(?: +\[ *\d+%\])? *$")
+_PYTEST_TALLY = re.compile(r"=* ?(?:\d+ \w+(?: \w+)?(?:, )?)+ in [\d.]+s")
+_UNITTEST_NAME = r"(\S+) \(([\w.]+)\)"
+_UNITTEST_START = re.compile(_UNITTEST_NAME + r"(?: \.\.\. |$)")
+_UNITTEST_FAILURE = re.compile(r"(?:FAIL|ERROR|UNEXPECTED SUCCESS): " + _UNITTEST_NAME)
+_UNITTEST_SKIP = re.compile(r"(?:^|\.\.\. )(?:skipped ['\"].*|expected failure)$")
+_UNITTEST_RAN = re.compile(r"Ran (\d+) tests? in ")
+
+
+def from_junit(reports: bytes) -> Tests | None:
+    """One or more of pytest's reports, end to end."""
+    results: dict[str, str] = {}
+    documents = [part for part in re.split(rb"<\?xml[^>]*>", reports) if part.strip()]
+    for document in documents:
+        try:
+            cases = list(ElementTree.fromstring(document).iter("testcase"))
+        except ElementTree.ParseError:
+            return None
+        for case in cases:
+            name, tags = _node_id(case), {child.tag for child in case}
+            if tags & {"failure", "error"} or results.get(name) == "failed":
+                results[name] = "failed"
+            else:
+                results[name] = "skipped" if "skipped" in tags else "passed"
+    failed, passed, skipped = (
+        [name for name in results if results[name] == kind] for kind in ("failed", "passed", "skipped")
+    )
+    return Tests(tuple(failed), tuple(passed), len(passed), len(skipped)) if documents else None
+
+
+def _node_id(case: ElementTree.Element) -> str:
+    file, owner, name = case.get("file", ""), case.get("classname", ""), case.get("name", "")
+    module = file.removesuffix(".py").replace("/", ".")
+    if not owner:  # a whole file that could not be collected
+        return file or name
+    if file and (owner + ".").startswith(module + "."):
+        return "::".join([file, *owner[len(module) :].split(".")[1:], name])
+    return f"{owner}::{name}"
+
+
+def from_output(lines: Iterable[str]) -> Tests | None:
+    """None unless a runner's closing line is there: output that breaks off proves nothing."""
+    failed: dict[str, None] = {}
+    started: dict[str, None] = {}
+    current, finished, passed_count, skipped_count, ran = "", False, 0, 0, 0
+    for line in lines:
+        if len(line) > 2000:
+            continue
+        if found := _PYTEST_RESULT.match(line):
+            (started if found[1] == "PASSED" else failed)[found[2]] = None
+        elif "::" in line and (found := _PYTEST_VERBOSE.match(line)):
+            (started if found[2] == "PASSED" else failed)[found[1]] = None
+        elif line.endswith(("s", "=", ")")) and _PYTEST_TALLY.match(line):
+            finished = True
+            passed_count += _sum(r"(\d+) passed", line)
+            skipped_count += _sum(r"(\d+) (?:skipped|xfailed)", line)
+        elif found := _UNITTEST_FAILURE.match(line):
+            failed[_unittest_id(found[1], found[2])] = None
+        elif found := _UNITTEST_RAN.match(line):
+            finished, ran = True, int(found[1])
+        elif ran and line.startswith(("OK", "FAILED (")):
+            skipped = _sum(r"(?:skipped|expected failures)=(\d+)", line)
+            passed_count += max(0, ran - skipped - _sum(r"(?<!expected )(?:failures|errors)=(\d+)", line))
+            skipped_count, ran = skipped_count + skipped, 0
+        else:
+            if found := _UNITTEST_START.match(line):
+                started[current := _unittest_id(found[1], found[2])] = None
+            if line.endswith(("'", '"', "failure")) and _UNITTEST_SKIP.search(line):
+                started.pop(current, None)
+    passed = tuple(name for name in started if name not in failed)
+    return Tests(tuple(failed), passed, passed_count, skipped_count) if finished else None
+
+
+def _sum(pattern: str, line: str) -> int:
+    return sum(map(int, re.findall(pattern, line)))
+
+
+def _unittest_id(name: str, owner: str) -> str:
+    if "_FailedTest" in owner:  # a module that could not be imported
+        return name
+    if name.startswith(("setUpClass", "setUpModule", "tearDownClass", "tearDownModule")) or owner.endswith(f".{name}"):
+        return owner
+    return f"{owner}.{name}"  # before Python 3.11

@@ -1,0 +1,139 @@
+"""Searches file contents with ripgrep, or with git where that is missing. The two give the same results."""
+
+import heapq
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from pathspec import GitIgnoreSpec
+
+from hicode.errors import ToolError
+from hicode.workspace.location import Location, environment_without_git
+
+SECONDS = 60
+LINE_BYTES = 300
+
+
+@dataclass(frozen=True, order=True)
+class Match:
+    path: str
+    line: int
+    text: str
+
+
+def search(location: Location, pattern: str, target: Path, glob: str | None, most: int) -> tuple[list[Match], int]:
+    """The first matches by path and line, and how many there are."""
+    if "\n" in pattern or "\0" in pattern:
+        raise ToolError("The pattern must be a single line.")
+    # Started from a repository's root, both programs read every .gitignore above the target.
+    ignored = _is_ignored(location, target)
+    in_git = bool(location.git_folders) and target.is_relative_to(location.root) and not ignored
+    folder = location.root if in_git else target if target.is_dir() else target.parent
+    command = _command(pattern, os.path.relpath(target, folder), target.is_dir() and not ignored, in_git)
+    wanted = _glob_filter(glob, target if target.is_dir() else target.parent, location)
+    total = 0
+
+    def matches(output: IO[bytes]) -> Iterator[Match]:
+        nonlocal total
+        name_before, shown = b"", None
+        for name, number, text in _rows(output):
+            if name != name_before:
+                path = folder / os.fsdecode(name)
+                name_before, shown = name, location.shown(path) if wanted(path) else None
+            if shown:
+                total += 1
+                yield Match(shown, number, text)
+
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment_without_git(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+        ) as process,
+    ):
+        timer = threading.Timer(SECONDS, process.kill)
+        timer.start()
+        try:
+            assert process.stdout
+            found = heapq.nsmallest(most, matches(process.stdout))
+            status = process.wait()
+        finally:
+            timer.cancel()
+            process.kill()
+        errors.seek(0)
+        if status < 0:
+            raise ToolError(f"The search took over {SECONDS} seconds. Give a narrower path.")
+        if status > 1 and not found and (message := errors.read(600).decode(errors="replace").strip()):
+            raise ToolError(f"The search failed. To match ( [ . * + ? as text, put \\ before them.\n{message}")
+    return found, total
+
+
+def _has_ripgrep() -> bool:
+    return bool(shutil.which("rg"))
+
+
+def _command(pattern: str, target: str, skip_ignored: bool, in_git: bool) -> list[str]:
+    if _has_ripgrep():
+        ignoring = ["--no-ignore-dot" if skip_ignored else "--no-ignore"]
+        ignoring += [] if in_git else ["--no-require-git", "--no-ignore-parent"]
+        options = [
+            "--no-config",
+            "--hidden",
+            "--glob=!.git",
+            "--encoding=none",
+            "--engine=auto",
+            "--crlf",
+            "--no-messages",
+        ]
+        return ["rg", *options, *ignoring, "--null", "-nH", "--no-heading", "-e", pattern, "--", target]
+    options = ["--no-index", "--no-color", "--no-column", "-zInP", f"--{'' if skip_ignored else 'no-'}exclude-standard"]
+    settings = ["--literal-pathspecs", "-c", "grep.fullName=false", "-c", "submodule.recurse=false"]
+    return ["git", *settings, "grep", *options, "-e", f"(*ANYCRLF){pattern}", "--", target]
+
+
+def _rows(output: IO[bytes]) -> Iterator[tuple[bytes, int, str]]:
+    while row := output.readline(8192):
+        rest = row
+        while rest and not rest.endswith(b"\n"):
+            rest = output.readline(1 << 16)
+        name, _, row = row.partition(b"\0")
+        digits = len(row) - len(row.lstrip(b"0123456789"))
+        if digits and b"\0" not in (text := row[digits + 1 :].rstrip(b"\r\n")):
+            yield name, int(row[:digits]), text[:LINE_BYTES].decode(errors="replace") + "…" * (len(text) > LINE_BYTES)
+
+
+def _is_ignored(location: Location, target: Path) -> bool:
+    if not location.git_folders or target == location.root:
+        return False
+    command = ["git", "check-ignore", "-q", "--no-index", "--", str(target)]
+    return not subprocess.run(command, cwd=location.root, env=environment_without_git(), capture_output=True).returncode
+
+
+def _glob_filter(glob: str | None, base: Path, location: Location) -> Callable[[Path], bool]:
+    if not glob:
+        return lambda path: True
+    patterns = _expand_braces(glob.removeprefix("./"))
+    try:
+        spec = GitIgnoreSpec.from_lines(["*", *patterns] if glob.startswith("!") else patterns)
+    except ValueError:
+        raise ToolError(f"{glob!r} is not a valid glob. Try one like *.py or src/**/*.ts.") from None
+    agree = all if glob.startswith("!") else any
+    return lambda path: agree(spec.match_file(os.path.relpath(path, start)) for start in (base, location.cwd))
+
+
+def _expand_braces(glob: str) -> list[str]:
+    if not (group := re.search(r"\{([^{}]*)\}", glob)) or glob.count("{") > 4:
+        return [glob]
+    choices = [glob[: group.start()] + choice + glob[group.end() :] for choice in group[1].split(",")]
+    return [each for choice in choices for each in _expand_braces(choice)]

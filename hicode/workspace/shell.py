@@ -1,0 +1,178 @@
+"""Runs commands: each in a fresh shell and its own process group, with no terminal and no input."""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hicode.errors import ToolError
+from hicode.interrupts import shielded
+from hicode.workspace.capture import Capture
+from hicode.workspace.location import Location, environment_without_git
+from hicode.workspace.reaper import Reaper
+
+UNATTENDED = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "MANPAGER": "cat",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_EDITOR": "false",
+    "GIT_SEQUENCE_EDITOR": "false",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",  # or a mere `git status` rewrites the user's index
+    "DEBIAN_FRONTEND": "noninteractive",
+    "TERM": "dumb",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",  # Python would miss an edit of the same size within the same second
+}
+POLL_SECONDS = 0.05
+GRACE_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int | None  # None if it ran out of time
+    left_processes: bool = False
+
+
+class Shell:
+    def __init__(self, location: Location, outputs: Path, secrets: Sequence[str]) -> None:
+        self.cwd = location.cwd
+        self._outputs = outputs
+        self._secrets = secrets
+        self._program = shutil.which("bash") or "/bin/sh"
+        self._reaper = Reaper()
+        self._jobs: list[threading.Thread] = []
+        inherited = environment_without_git().items()
+        self.environment = {name: value for name, value in inherited if not any(key in value for key in secrets)}
+        self.environment |= UNATTENDED | self._reaper.marker | _activation(location)
+
+    def capture(self, limit: int) -> Capture:
+        return Capture(self._outputs, limit, self._secrets)
+
+    def run(
+        self,
+        command: str,
+        capture: Capture,
+        timeout: float,
+        variables: Mapping[str, str] | None = None,
+        on_output: Callable[[str], None] = lambda tail: None,
+    ) -> Finished:
+        process = None
+        try:
+            with shielded():
+                process = self._spawn(command, variables or {})
+            return _follow(process, capture, time.monotonic() + timeout, on_output)
+        finally:
+            if process:
+                with shielded():
+                    self._finish(process, capture)
+
+    def start(self, command: str, capture: Capture) -> subprocess.Popen[bytes]:
+        """A background job. It ends by itself, by `kill`, or with hicode."""
+        capture.store()
+        with shielded():
+            process = self._spawn(command, {})
+
+        def follow() -> None:
+            # A launcher such as `server &` exits at once; the job is whatever still holds the output open.
+            assert process.stdout
+            while data := os.read(process.stdout.fileno(), 1 << 16):
+                capture.feed(data)
+            capture.feed(f"\n[exit {process.wait()}]\n".encode())
+            capture.close()
+            process.stdout.close()
+            if not _signal_group(process.pid, 0):
+                self._reaper.end(process.pid)
+
+        job = threading.Thread(target=follow, daemon=True)
+        job.start()
+        job.join(1)  # long enough to see one that fails to start
+        self._jobs.append(job)
+        return process
+
+    def close(self) -> None:
+        self._reaper.close()
+        for job in self._jobs:
+            job.join(GRACE_SECONDS)
+
+    def _spawn(self, command: str, variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        try:
+            process = subprocess.Popen(
+                [self._program, "-c", command],
+                cwd=self.cwd,
+                env=self.environment | dict(variables),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise ToolError(f"The command could not start: {error}.") from None
+        self._reaper.watch(process.pid)
+        return process
+
+    def _finish(self, process: subprocess.Popen[bytes], capture: Capture) -> None:
+        assert process.stdout
+        if _signal_group(process.pid, signal.SIGTERM):  # a chance to remove lock files and the like
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(GRACE_SECONDS)
+        self._reaper.end(process.pid)
+        process.wait()
+        deadline = time.monotonic() + GRACE_SECONDS
+        while time.monotonic() < deadline and _read(process, capture, 0):
+            pass
+        process.stdout.close()
+        capture.close()
+
+
+def _follow(
+    process: subprocess.Popen[bytes], capture: Capture, deadline: float, on_output: Callable[[str], None]
+) -> Finished:
+    # The shell's exit ends the command, not the end of the output, which a stray child could hold open for ever.
+    while process.poll() is None:
+        if time.monotonic() > deadline:
+            return Finished(None)
+        data = _read(process, capture, POLL_SECONDS)
+        if data:
+            on_output(capture.tail)
+        elif data is not None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(POLL_SECONDS)
+    code = process.returncode
+    return Finished(128 - code if code < 0 else code, _signal_group(process.pid, 0))
+
+
+def _read(process: subprocess.Popen[bytes], capture: Capture, seconds: float) -> bytes | None:
+    """None if nothing came in time; empty at the end of the output."""
+    assert process.stdout
+    if not select.select([process.stdout], [], [], seconds)[0]:
+        return None
+    data = os.read(process.stdout.fileno(), 1 << 16)
+    capture.feed(data)
+    return data
+
+
+def _signal_group(group: int, number: int) -> bool:
+    try:
+        os.killpg(group, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def _activation(location: Location) -> dict[str, str]:
+    """The repository's own virtual environment comes first, for the model's commands as for the check."""
+    for folder in location.folders():
+        for venv in (folder / ".venv", folder / "venv"):
+            if (venv / "bin/python").exists():
+                return {"VIRTUAL_ENV": str(venv), "PATH": f"{venv / 'bin'}:{os.environ.get('PATH', os.defpath)}"}
+    return {}
