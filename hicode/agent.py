@@ -1,0 +1,120 @@
+"""The loop: ask the model, run its calls, and when it says that it is done, check."""
+
+import time
+from dataclasses import dataclass, field
+
+from hicode.asking import Asker
+from hicode.changes import Changes
+from hicode.events import Notice, Outcome, Report, Result, Usage, UserMessage
+from hicode.interrupts import Stop, shielded, time_limit
+from hicode.journal import Journal
+from hicode.prompting import notice
+from hicode.settings import Settings
+from hicode.subgoals import Subgoals
+from hicode.tools.toolbox import Toolbox
+from hicode.verifier import Verifier
+from hicode.workspace.detection import is_test_file
+
+EXIT_CODES = {"verified": 0, "unverified": 0, "failed": 1, "limit": 3, "denied": 4, "provider_error": 5}
+MOST_CUT_OFF_IN_A_ROW = 3
+
+
+@dataclass
+class Turn:
+    first_subgoal: int
+    started: float
+    steps: int = 0
+    usage: Usage = field(default_factory=Usage)
+    answer: str = ""
+
+
+@dataclass
+class Agent:
+    settings: Settings
+    journal: Journal
+    asker: Asker
+    toolbox: Toolbox
+    subgoals: Subgoals
+    verifier: Verifier
+    changes: Changes
+
+    def run(self, task: str) -> Result:
+        """One turn, from the user's words to a result. However it ends, the log ends with that result."""
+        turn = Turn(self.journal.memory.history.current.number, time.monotonic())
+        self.changes.new_turn()
+        self.verifier.new_turn()
+        try:
+            with time_limit(self.settings.max_time):
+                self.journal.record(UserMessage(task))
+                self.verifier.first_run()
+                outcome, reason = self._until_it_stands(turn)
+        except Stop as stop:
+            return self._finish(turn, stop.outcome, stop.reason, 128 + stop.signal_number)
+        return self._finish(turn, outcome, reason)
+
+    def _until_it_stands(self, turn: Turn) -> tuple[Outcome, str]:
+        while True:
+            turn.answer = self._work(turn)
+            judgement = self.verifier.judge()
+            self.subgoals.close(Report("failed" if judgement.problem else "done"), "answer")
+            if judgement.feedback is None:
+                break
+            self.subgoals.open("Fix regressions")
+            self.journal.record(judgement.feedback)
+            turn.answer = ""
+        if judgement.problem:
+            return "failed", judgement.problem
+        if verdict := self.verifier.verdict:
+            return "verified", f"The check `{verdict.command}` passes."
+        return "unverified", "No check was run."
+
+    def _work(self, turn: Turn) -> str:
+        """Steps, until the model answers."""
+        cut_off_in_a_row = 0
+        while True:
+            self._enforce_limits(turn)
+            self.changes.prepare()
+            reply, cut_off = self.asker.ask(self.toolbox.specs)
+            turn.steps += 1
+            turn.usage += reply.usage
+            self.journal.record(reply)
+            cut_off_in_a_row = cut_off_in_a_row + 1 if cut_off else 0
+            if cut_off_in_a_row == MOST_CUT_OFF_IN_A_ROW:
+                raise Stop("limit", f"{cut_off_in_a_row} replies in a row hit the model's output limit.")
+            if cut_off:
+                self.journal.record(Notice("cut_off", notice("cut-off")))
+            elif reply.calls:
+                self.toolbox.run_all(reply.calls)
+            else:
+                return self.journal.memory.history.step.text
+
+    def _enforce_limits(self, turn: Turn) -> None:
+        if turn.steps >= self.settings.max_steps:
+            raise Stop("limit", f"The limit of {self.settings.max_steps} steps was reached (--max-steps).")
+        if (most := self.settings.max_cost) and (turn.usage.cost or 0) >= most:
+            raise Stop("limit", f"The cost limit of ${most:g} was reached (--max-cost).")
+
+    def _finish(self, turn: Turn, outcome: Outcome, reason: str, signal_code: int = 0) -> Result:
+        with shielded(forget=True):
+            try:
+                self.changes.checkpoint("end")
+            except Stop as stop:
+                outcome, reason = stop.outcome, stop.reason
+            subgoals = self.journal.memory.history.begun[turn.first_subgoal - 1 :]
+            changed = tuple(change.path for change in self.changes.so_far())
+            result = Result(
+                outcome,
+                EXIT_CODES.get(outcome, signal_code),
+                self.journal.log.id,
+                reason,
+                turn.answer,
+                turn.steps,
+                len(subgoals),
+                changed,
+                tuple(filter(is_test_file, changed)),
+                self.verifier.verdict,
+                turn.usage,
+                round(time.monotonic() - turn.started, 3),
+            )
+            self.journal.record(result)
+        return result

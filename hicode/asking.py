@@ -1,0 +1,86 @@
+"""Getting the model's next reply: retries, token counts and cost."""
+
+import json
+import random
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hicode.events import Activity, Call, Info, Reply, TextDelta, Usage
+from hicode.interrupts import Stop
+from hicode.journal import Journal
+from hicode.memory.budget import Budget
+from hicode.memory.tokens import Gauge
+from hicode.messages import ToolSpec
+from hicode.models.base import Completion, Model, Overflow, ProviderError
+from hicode.settings import Settings
+
+ASSUMED_WINDOW = 128_000
+LONGEST_WAIT = 60
+
+
+class Asker:
+    def __init__(self, model: Model, journal: Journal, settings: Settings) -> None:
+        self.model = model
+        self.gauge = Gauge()
+        self._journal = journal
+        self._retries = settings.retries
+        self._window = settings.context_window
+        self._call_ids: set[str] = set()
+
+    def budget(self) -> Budget:
+        self._window = self._window or self.model.window() or ASSUMED_WINDOW
+        return Budget(self._window)
+
+    def ask(self, tools: Sequence[ToolSpec]) -> tuple[Reply, bool]:
+        """The reply, and whether it was cut off; if so it has no calls, since half a call must never run."""
+        view, step = self._journal.memory.view, self._journal.memory.history.step.number + 1
+        started = time.monotonic()
+        completion = self._with_retries(tools)
+        counted = view.tokens + view.count(json.dumps([vars(tool) for tool in tools]))
+        if (usage := completion.usage) and usage.input_tokens:
+            self.gauge.learn(counted, usage.input_tokens)
+        else:
+            written = view.count(completion.text + "".join(call.arguments for call in completion.calls))
+            usage = Usage(self.gauge.corrected(counted), self.gauge.corrected(written), estimated=True)
+        usage = replace(usage, cost=self.model.cost(usage))
+        calls = () if completion.cut_off else self._identified(completion.calls, step)
+        replay = None if completion.cut_off else completion.replay
+        seconds = round(time.monotonic() - started, 3)
+        return Reply(step, completion.text, calls, usage, self.model.name, seconds, replay), completion.cut_off
+
+    def _with_retries(self, tools: Sequence[ToolSpec]) -> Completion:
+        journal, attempt = self._journal, 0
+        while True:
+            journal.tell(Activity("thinking"))
+            try:
+                completion = self.model.complete(
+                    journal.memory.view.prompt(), tools, lambda text: journal.tell(TextDelta(text))
+                )
+                if completion.text.strip() or completion.calls or completion.cut_off:
+                    return completion
+                raise ProviderError("The model's reply was empty.", retryable=True)
+            except Overflow as error:
+                raise Stop("limit", f"The prompt is over the model's context window: {error}") from None
+            except ProviderError as error:
+                if not error.retryable or attempt == self._retries:
+                    raise Stop("provider_error", str(error)) from None
+                backoff = 2**attempt * random.uniform(0.75, 1.0)
+                wait = min(LONGEST_WAIT, backoff if error.retry_after is None else error.retry_after)
+                attempt += 1
+                journal.record(Info(f"{error} Retry {attempt} of {self._retries} in {wait:.1f} s.", warning=True))
+                time.sleep(wait)
+
+    def _identified(self, calls: Sequence[Call], step: int) -> tuple[Call, ...]:
+        """Some servers give no ids, or the same ones in every reply; and any provider may get this history later."""
+        if not self._call_ids:
+            replies = (each.reply for each in self._journal.memory.history.steps if each.reply)
+            self._call_ids = {call.id for reply in replies for call in reply.calls}
+        result = []
+        for index, call in enumerate(calls):
+            if call.id in self._call_ids or not re.fullmatch(r"[\w-]{1,40}", call.id, re.ASCII):
+                call = replace(call, id=f"hicode_{step}_{index}")
+            self._call_ids.add(call.id)
+            result.append(replace(call, name=re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "unnamed"))
+        return tuple(result)

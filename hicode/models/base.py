@@ -1,0 +1,45 @@
+"""What every model adapter offers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from hicode.events import Call, Usage
+from hicode.messages import Prompt, ToolSpec
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    calls: tuple[Call, ...] = ()
+    usage: Usage | None = None
+    cut_off: bool = False  # it stopped for length
+    replay: dict[str, Any] | None = None
+
+
+class ProviderError(Exception):
+    def __init__(self, message: str, retryable: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class Overflow(ProviderError):
+    """The prompt was too long. `window` is the true limit, where the service named it."""
+
+    def __init__(self, message: str, window: int | None) -> None:
+        super().__init__(message)
+        self.window = window
+
+
+class Model(Protocol):
+    name: str
+
+    def window(self) -> int | None:
+        """The context window in tokens, if known."""
+
+    def cost(self, usage: Usage) -> float | None:
+        """In US dollars, if the price is known."""
+
+    def complete(self, prompt: Prompt, tools: Sequence[ToolSpec], on_text: Callable[[str], None]) -> Completion:
+        """One attempt. Raises ProviderError."""

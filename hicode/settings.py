@@ -1,0 +1,102 @@
+"""Settings, from the flags, the environment, the repository's file and the user's, in that order."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_origin
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from hicode.errors import UsageError
+from hicode.textfile import read_document
+
+REPOSITORY_FILE = ".hicode.toml"
+# All that a repository may set before it is trusted: none of it picks an endpoint, runs a program or allows more.
+HARMLESS = {"protect", "memory"}
+LIMITS = {"max_steps", "max_cost", "max_time"}
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str | None = None
+    base_url: Annotated[str, Field(pattern=r"^https?://[^/\s]\S*$")] | None = None
+    api: Literal["chat"] | None = None
+    context_window: Annotated[int, Field(ge=1024)] | None = None
+    memory: Literal["hierarchical"] = "hierarchical"
+    verify: Annotated[str, Field(pattern=r"\S")] | None = None
+    no_verify: bool = False
+    verify_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1800
+    protect: tuple[str, ...] = ()
+    yes: bool = False
+    max_steps: Annotated[int, Field(gt=0)] = 500
+    max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    max_time: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    retries: Annotated[int, Field(ge=0)] = 5
+
+
+_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
+_LISTS = {name for name, kind in _TYPES.items() if get_origin(kind) is tuple}
+# Given the repository's file and its settings that need trust, says whether to use them.
+Trust = Callable[[Path, dict[str, Any]], bool]
+
+
+def user_file() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "hicode" / "config.toml"
+
+
+def load(root: Path, flags: dict[str, Any], trust: Trust) -> Settings:
+    user = _from_file(user_file())
+    repository = _from_file(root / REPOSITORY_FILE)
+    variables = {name: value for name in _TYPES if (value := os.environ.get(f"HICODE_{name.upper()}"))}
+    environment = _validated(variables, lambda name: f"HICODE_{name.upper()}")
+    given = {name: value for name, value in flags.items() if value not in (None, [], ()) and value is not False}
+    risky = {name: value for name, value in repository.items() if _needs_trust(name, value, Settings(**user))}
+    if risky and not trust(root / REPOSITORY_FILE, risky):
+        repository = {name: value for name, value in repository.items() if name not in risky}
+    merged: dict[str, Any] = {}
+    for layer in (user, repository, environment, _validated(given, lambda name: f"--{name.replace('_', '-')}")):
+        if layer.get("verify") and layer.get("no_verify"):
+            raise UsageError("Both verify and no-verify are set. Choose one.")
+        if "verify" in layer:
+            merged["no_verify"] = False
+        merged |= {name: merged.get(name, ()) + value if name in _LISTS else value for name, value in layer.items()}
+    return Settings(**merged)
+
+
+def _needs_trust(name: str, value: Any, user: Settings) -> bool:
+    if name in LIMITS:
+        return bool(value > (getattr(user, name) or value))
+    return name not in HARMLESS
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    try:
+        table = tomllib.loads(read_document(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    values = {name.replace("-", "_"): value for name, value in table.items()}
+    for name in values.keys() - _TYPES.keys():
+        close = difflib.get_close_matches(name.lower(), _TYPES, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"The settings are: {', '.join(_TYPES)}."
+        raise UsageError(f"{path}: there is no setting {name!r}. {hint}")
+    return _validated(values, lambda name: f"{name} in {path}")
+
+
+def _validated(values: dict[str, Any], source: Callable[[str], str]) -> dict[str, Any]:
+    valid = {}
+    for name, value in values.items():
+        if name in _LISTS and isinstance(value, str):
+            value = [line.strip() for line in value.splitlines() if line.strip()]
+        try:
+            valid[name] = TypeAdapter(_TYPES[name]).validate_python(value)
+        except ValidationError as error:
+            hints = {"base_url": "It should be a URL such as http://localhost:8080/v1", "verify": "Give a command"}
+            raise UsageError(
+                f"{source(name)} cannot be {value!r}. {hints.get(name, error.errors()[0]['msg'])}."
+            ) from None
+    return valid

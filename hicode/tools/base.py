@@ -1,0 +1,64 @@
+"""What a tool is, and what it has to work with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from hicode.events import FileChange, Span, Tests
+from hicode.journal import Journal
+from hicode.memory.budget import Budget
+from hicode.subgoals import Subgoals
+from hicode.workspace.capture import Capture
+from hicode.workspace.files import Files
+from hicode.workspace.shell import Shell
+
+
+@dataclass(frozen=True)
+class Context:
+    files: Files
+    shell: Shell
+    journal: Journal
+    subgoals: Subgoals
+    budget: Callable[[], Budget]
+    approve: Callable[[str], None]  # raises if the command may not run
+
+    @property
+    def limit(self) -> int:
+        return self.budget().output_characters
+
+
+@dataclass(frozen=True)
+class Output:
+    """The tool's part of a ToolResult."""
+
+    text: str
+    command: str | None = None
+    exit_code: int | None = None
+    output_file: str | None = None
+    read: tuple[Span, ...] = ()
+    edited: tuple[Span, ...] = ()
+    change: FileChange | None = None
+    diff: str = ""
+    tests: Tests | None = None
+
+
+class Tool:
+    """A subclass is a dataclass whose fields are the arguments. Its description is in prompts/tools.md."""
+
+    name: ClassVar[str]
+    writes: ClassVar[bool] = False
+
+    def run(self, context: Context) -> Output:
+        raise NotImplementedError
+
+
+def captured(capture: Capture, step: int, limit: int | None = None) -> tuple[str, str | None]:
+    """The text for the model, and the file with all of it if that text is cut."""
+    text = capture.text(limit).rstrip()
+    if capture.total <= (limit or capture.limit):
+        return text, None
+    capture.store()
+    capture.close()
+    if capture.path is None:
+        return text, None
+    return f"{text}\n[recall step={step} has the whole output; add query to search it]", capture.path.name

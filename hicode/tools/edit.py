@@ -1,0 +1,80 @@
+import difflib
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from hicode.errors import ToolError
+from hicode.text import clip, lines_of, numbered
+from hicode.tools.base import Context, Output, Tool
+from hicode.tools.write import save
+
+MOST_MATCHES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Edit(Tool):
+    name = "edit"
+    writes = True
+    path: str
+    old_string: str
+    new_string: str
+    replace_all: bool = False
+
+    def run(self, context: Context) -> Output:
+        context.files.existing(self.path)
+        target = context.files.writable(self.path)
+        file = context.files.load(target)
+        old, new = (text.replace("\r\n", "\n") for text in (self.old_string, self.new_string))
+        if not old and file.text:
+            raise ToolError("old_string is empty. To insert, quote a nearby line and repeat it in new_string.")
+        if old == new:
+            raise ToolError("old_string and new_string are the same.")
+        first = file.text.find(old)
+        if first < 0:
+            raise ToolError(
+                f"Nothing was written: old_string is not in {self.path}. {_nearest(file.text, old, context.limit)}"
+            )
+        if not self.replace_all and file.text.find(old, first + 1) >= 0:
+            raise ToolError(
+                "Nothing was written: old_string matches more than once. Add lines around it, or set replace_all.\n"
+                + clip(_each_match(file.text, old), context.limit)
+            )
+        return save(context, target, file, file.text.replace(old, new))
+
+
+def _each_match(text: str, old: str) -> str:
+    lines = lines_of(text)
+    starts = [found.start() for found in re.finditer(f"(?={re.escape(old)})", text)]
+    parts = []
+    for start in starts[:MOST_MATCHES_SHOWN]:
+        line = text.count("\n", 0, start)
+        top = max(0, line - 1)
+        parts.append(f"At line {line + 1}:\n{numbered(lines[top : line + min(old.count(chr(10)), 3) + 2], top + 1)}")
+    return "\n".join(parts) + f"\n[{len(starts)} matches in all]"
+
+
+def _nearest(text: str, old: str, limit: int) -> str:
+    lines, wanted = lines_of(text), lines_of(old)
+    if not lines:
+        return "The file is empty."
+    places: dict[str, list[int]] = {}
+    for index, line in enumerate(lines):
+        places.setdefault(line.strip()[:200], []).append(index)
+    # Each line that is there votes for where the block would start; rare lines count for more.
+    votes: dict[int, float] = defaultdict(float)
+    for offset, line in enumerate(wanted):
+        for index in (found := places.get(line.strip()[:200], []) if line.strip() else []):
+            votes[index - offset] += 1 / len(found)
+    if not votes:
+        offset, longest = max(enumerate(wanted), key=lambda pair: len(pair[1].strip()))
+        close = difflib.get_close_matches(longest.strip()[:200], places, n=1, cutoff=0)
+        votes[places[close[0]][0] - offset] = 1
+    start = max(votes, key=lambda each: votes[each])
+    top = max(0, start - 2)
+    present = lines[top : max(0, start) + len(wanted) + 2]
+    hint = ""
+    if "".join(old.split()) in "".join("".join(present).split()):
+        hint = "Only whitespace differs (mind tabs). "
+    elif re.match(r"\s*\d+\t", old):
+        hint = "Leave out the line numbers. "
+    return f"{hint}The nearest present text:\n{clip(numbered(present, top + 1), limit)}"

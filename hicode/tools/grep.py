@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+
+from hicode.errors import ToolError
+from hicode.tools.base import Context, Output, Tool, captured
+from hicode.workspace.search import search
+
+MOST_MATCHES = 2000
+
+
+@dataclass(frozen=True)
+class Grep(Tool):
+    name = "grep"
+    pattern: str
+    path: str = "."
+    glob: str | None = None
+
+    def run(self, context: Context) -> Output:
+        target = context.files.existing(self.path)
+        if not (target.is_dir() or target.is_file()):
+            raise ToolError(f"{self.path} is not a regular file or a folder.")
+        matches, total = search(context.files.location, self.pattern, target, self.glob, MOST_MATCHES)
+        if not matches:
+            return Output("No matches.")
+        lines = [f"{match.path}:{match.line}:{match.text}" for match in matches]
+        if total > len(matches):
+            lines.append(f"[the first {len(matches)} of {total} matches; narrow the pattern, path or glob]")
+        capture = context.shell.capture(context.limit // 2)
+        capture.feed("\n".join(lines).encode(errors="replace"))
+        capture.close()
+        text, output_file = captured(capture, context.journal.memory.history.step.number)
+        return Output(text, output_file=output_file)

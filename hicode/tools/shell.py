@@ -1,0 +1,49 @@
+from dataclasses import dataclass
+
+from hicode.errors import ToolError
+from hicode.events import Activity
+from hicode.tools.base import Context, Output, Tool, captured
+from hicode.workspace import runners
+
+LONGEST_TIMEOUT = 3600
+
+
+@dataclass(frozen=True)
+class Shell(Tool):
+    name = "shell"
+    writes = True
+    command: str
+    timeout: float = 120
+    background: bool = False
+
+    def run(self, context: Context) -> Output:
+        if not self.command.strip():
+            raise ToolError("command is empty.")
+        if not self.timeout > 0:
+            raise ToolError("timeout must be more than 0 seconds.")
+        context.approve(self.command)
+        return self._start(context) if self.background else self._wait(context)
+
+    def _wait(self, context: Context) -> Output:
+        capture, timeout = context.shell.capture(context.limit), min(self.timeout, LONGEST_TIMEOUT)
+        finished = context.shell.run(
+            self.command, capture, timeout, on_output=lambda tail: context.journal.tell(Activity(self.command, tail))
+        )
+        text, output_file = captured(capture, context.journal.memory.history.step.number)
+        if finished.exit_code is None:
+            status = f"[killed after {timeout:g} s; give a longer timeout, or background=true for a server]"
+        elif finished.left_processes:
+            status = f"[exit {finished.exit_code}; what it left running was stopped; use background=true to keep it]"
+        else:
+            status = f"[exit {finished.exit_code}]"
+        tests = runners.from_output(capture.lines()) if " in " in capture.tail[-2000:] else None
+        return Output(f"{text}\n{status}".lstrip("\n"), self.command, finished.exit_code, output_file, tests=tests)
+
+    def _start(self, context: Context) -> Output:
+        capture = context.shell.capture(context.limit)
+        job = context.shell.start(self.command, capture)
+        text = capture.text().rstrip()
+        if not capture.closed:
+            text += f"\n[running in the background; output: tail {capture.path} ; stop it: kill -- -{job.pid}]"
+        exit_code = job.poll() if capture.closed else None
+        return Output(text.lstrip("\n"), self.command, exit_code, capture.path.name if capture.path else None)

@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+
+from hicode.errors import ToolError
+from hicode.events import Report, Status
+from hicode.text import one_line
+from hicode.tools.base import Context, Output, Tool
+
+
+@dataclass(frozen=True)
+class Subgoal(Tool):
+    name = "subgoal"
+    next: str
+    plan: tuple[str, ...] | None = None
+    status: Status | None = None
+    outcome: str = ""
+    findings: tuple[str, ...] = ()
+    unresolved: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+
+    def run(self, context: Context) -> Output:
+        if not self.next.strip():
+            raise ToolError("next is empty. Name the next subgoal; or, if all is done, reply without a tool call.")
+        current = context.journal.memory.history.current
+        report = Report(self.status, self.outcome, self.findings, self.unresolved, self.constraints)
+        closed = ""
+        if current.goal or current.results or report != Report(self.status):
+            context.subgoals.close(report, "next")
+            closed = f"Subgoal {current.number} is closed. "
+        number = context.subgoals.open(one_line(self.next, 300), self.plan)
+        return Output(f"{closed}Subgoal {number} is open.")

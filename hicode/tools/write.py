@@ -1,0 +1,46 @@
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from hicode.errors import ToolError
+from hicode.events import FileChange, Span
+from hicode.text import clip, lines_of
+from hicode.textfile import TextFile
+from hicode.tools.base import Context, Output, Tool
+from hicode.workspace.files import unified_diff
+
+LONGEST_DIFF = 50_000
+
+
+@dataclass(frozen=True)
+class Write(Tool):
+    name = "write"
+    writes = True
+    path: str
+    content: str
+
+    def run(self, context: Context) -> Output:
+        target = context.files.writable(self.path)
+        if target.is_dir() or self.path.endswith("/"):
+            raise ToolError(f"{self.path} is a folder. Give a file's path.")
+        if not target.exists():
+            return save(context, target, None, self.content)
+        old = context.files.load(target)
+        if old.text:
+            context.files.require_seen(target, old)
+        return save(context, target, old, self.content.replace("\r\n", "\n").removeprefix("\ufeff"))
+
+
+def save(context: Context, target: Path, old: TextFile | None, text: str) -> Output:
+    location = context.files.location
+    name = location.shown(target)
+    if old and old.text == text:
+        return Output(f"{name} already has this content.")
+    context.files.save(target, old, text)
+    diff = unified_diff(old.text if old else "", text)
+    hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff, re.MULTILINE)
+    spans = tuple(Span(name, int(start), int(start) + int(count or 1) - 1) for start, count in hunks if count != "0")
+    where = ", ".join(f"{span.first}-{span.last}" for span in spans[:10])
+    done = f"Changed {name}, around lines {where or 1}." if old else f"Created {name}, {len(lines_of(text))} lines."
+    change = FileChange(str(target.relative_to(location.root)), "modified" if old else "added")
+    return Output(done, edited=spans, change=change, diff=clip(diff, LONGEST_DIFF))

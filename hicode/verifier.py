@@ -1,0 +1,157 @@
+"""Decides whether the work is done. The model's word is not enough."""
+
+import re
+from dataclasses import dataclass
+
+from hicode.changes import Changes
+from hicode.errors import ToolError
+from hicode.events import Activity, Checked, Info, Notice, Verdict
+from hicode.prompting import notice
+from hicode.settings import Settings
+from hicode.text import counted, one_line, some
+from hicode.tools.base import Context, captured
+from hicode.workspace.capture import Capture
+from hicode.workspace.check import compare, run_check
+from hicode.workspace.detection import detect_check
+
+MOST_ROUNDS = 3
+DETECTED_FIRST_RUN_SECONDS = 120
+FIRST_DIGEST_CHARACTERS = 1000
+_PASSING_LINE = re.compile(r"\.\.\. ok$| PASSED\b")
+
+
+@dataclass(frozen=True)
+class Judgement:
+    problem: str = ""  # why the work does not stand, for the user
+    feedback: Notice | None = None  # for the model, if it gets another round
+
+
+class Verifier:
+    def __init__(self, settings: Settings, context: Context, changes: Changes) -> None:
+        self._settings = settings
+        self._context = context
+        self._changes = changes
+        self._journal = context.journal
+        self.command = None if settings.no_verify else settings.verify
+        self._detected = not settings.no_verify and not settings.verify
+        if self._detected:
+            self.command = detect_check(context.files.location, context.shell.environment.get("PATH", ""))
+        self.new_turn()
+
+    def new_turn(self) -> None:
+        self.verdict: Verdict | None = None
+        self._first: Checked | None = None
+        self._failed_between: set[str] = set()
+        self._rounds = 0
+
+    def first_run(self) -> None:
+        if not (run := self._run(first=True)):
+            return
+        checked, capture = run
+        if self._detected and (excuse := _why_unusable(checked)):
+            self._drop(excuse)
+            return
+        self._first = checked
+        if checked.exit_code == 0:
+            self._journal.record(Notice("check", notice("first-check-passed", command=self.command)))
+        else:
+            failed = [("Failing", checked.tests.failed)] if checked.tests else []
+            self._journal.record(self._digest("first-check-failed", checked, capture, failed, FIRST_DIGEST_CHARACTERS))
+
+    def judge(self) -> Judgement:
+        """For when the model says that it is done."""
+        self._changes.checkpoint("boundary")
+        judgement = self._judge_protected() or self._judge_check()
+        self._rounds += 1
+        return judgement if self._rounds <= MOST_ROUNDS else Judgement(judgement.problem)
+
+    def _judge_protected(self) -> Judgement | None:
+        protected = self._context.files.protected
+        if paths := [change.path for change in self._changes.so_far() if protected.match_file(change.path)]:
+            shown = some([self._journal.memory.history.shown(path) for path in paths], 20)
+            feedback = Notice("protect", notice("protected-changed", paths=shown))
+            return Judgement(f"Protected files changed: {some(paths, 5)}.", feedback)
+        return None
+
+    def _judge_check(self) -> Judgement:
+        if not (run := self._run(first=False)):
+            return Judgement()
+        checked, capture = run
+        verdict = self.verdict = compare(self._first, checked, self._failed_between)
+        self._failed_between.update(verdict.newly_failing)
+        if verdict.passed:
+            return Judgement()
+        problem = _problem(checked, verdict)
+        failed_before = self._first is not None and self._first.exit_code != 0
+        only_old = failed_before and not verdict.newly_failing and not verdict.skipped_or_gone
+        if self._detected and only_old and self._rounds:  # they may be no part of the task
+            return Judgement(problem)
+        groups = [
+            ("Newly failing", verdict.newly_failing),
+            ("Failing before too", verdict.still_failing),
+            ("Skipped or gone, which is no fix; restore them", verdict.skipped_or_gone),
+        ]
+        return Judgement(problem, self._digest("check-failed", checked, capture, groups, self._context.limit // 2))
+
+    def _run(self, first: bool) -> tuple[Checked, Capture] | None:
+        if self.command is None:
+            return None
+        shell, label = self._context.shell, f"check: {self.command}"
+        timeout = DETECTED_FIRST_RUN_SECONDS if first and self._detected else self._settings.verify_timeout
+        capture = shell.capture(16_000)
+        try:
+            if self._detected:
+                self._context.approve(self.command)
+        except ToolError:
+            self._drop("was not allowed")
+            return None
+        self._journal.tell(Activity(label))
+        try:
+            checked = run_check(
+                self.command, first, shell, capture, timeout, lambda tail: self._journal.tell(Activity(label, tail))
+            )
+        except (ToolError, OSError) as error:
+            capture.feed(str(error).encode(errors="replace"))
+            capture.close()
+            checked = Checked(self.command, 126, first)
+        self._changes.after_check()
+        self._journal.record(checked)
+        return checked, capture
+
+    def _drop(self, why: str) -> None:
+        hint = f"The detected check `{self.command}` {why}, so there is none. Name one with --verify."
+        self._journal.record(Info(hint, warning=True))
+        self.command = None
+
+    def _digest(
+        self, name: str, checked: Checked, capture: Capture, groups: list[tuple[str, tuple[str, ...]]], size: int
+    ) -> Notice:
+        most = max(2, size // 400)
+        lines = [f"{label}: {some([one_line(each, 120) for each in names], most)}" for label, names in groups if names]
+        text, output_file = captured(capture, self._journal.memory.history.step.number, size)
+        if output_file:  # the start of a test run is a banner and a list of passes
+            ending = [line for line in capture.tail.split("\n")[1:] if line.strip() and not _PASSING_LINE.search(line)]
+            text = "…" + re.sub(r"([=_ -])\1{7,}", r"\1\1\1\1", "\n".join(ending))[-size:] + text[text.rindex("\n") :]
+        lines += [text, "[it ran out of time]" if checked.exit_code is None else f"[exit {checked.exit_code}]"]
+        return Notice("check", notice(name, command=checked.command, digest="\n".join(lines)), output_file)
+
+
+def _why_unusable(checked: Checked) -> str:
+    if checked.exit_code is None:
+        return "took over two minutes"
+    if checked.exit_code == 127:
+        return "needs a program that is not installed"
+    if (tests := checked.tests) and checked.exit_code in (0, 5) and not (tests.failed or tests.passed_count):
+        return "ran no tests"
+    return ""
+
+
+def _problem(checked: Checked, verdict: Verdict) -> str:
+    if verdict.skipped_or_gone:
+        return f"{counted(len(verdict.skipped_or_gone), 'failing test')} got skipped or removed, not fixed."
+    how = (
+        "ran out of time (setting: verify_timeout)"
+        if checked.exit_code is None
+        else f"fails (exit {checked.exit_code})"
+    )
+    return f"The check `{checked.command}` {how}."
