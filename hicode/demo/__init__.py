@@ -1,0 +1,1 @@
+"""A small buggy project, and a scripted model that mends it."""

@@ -1,0 +1,192 @@
+"""How each event looks. Recorded text only ever goes into Text objects, so none of it is read as markup."""
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from hicode.events import Call, Checked, Result, SubgoalClosed, SubgoalOpened, ToolResult, Usage
+from hicode.memory.summary import exit_words, report_rows, tests_words
+from hicode.text import counted, lines_of, one_line, printable, some
+
+TAIL_LINES = 5
+DIFF_LINES = 40
+_OUTCOME_STYLES = {"verified": "bold green", "unverified": "bold yellow", "interrupted": "bold yellow"}
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def row(text: str, style: str = "") -> Text:
+    """One line, cut at the screen's edge."""
+    return Text(printable(text).expandtabs(4), style, no_wrap=True, overflow="ellipsis")
+
+
+def indented(block: RenderableType, depth: int = 2) -> RenderableType:
+    return Padding(block, (0, 0, 0, depth), expand=False)
+
+
+def tokens(count: int) -> str:
+    return f"{count / 1e6:.1f}M" if count >= 1e6 else f"{count / 1000:.1f}k" if count >= 1000 else str(count)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f}s" if seconds < 60 else f"{int(seconds // 60)}m{int(seconds % 60):02}s"
+
+
+def money(cost: float | None) -> str:
+    return "cost unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 0.01 else f"${cost:.2f}"
+
+
+def usage_words(usage: Usage) -> str:
+    about = "~" * usage.estimated
+    cached = f" ({usage.cached_tokens / usage.input_tokens:.0%} cached)" if usage.cached_tokens else ""
+    read, written = tokens(usage.input_tokens), tokens(usage.output_tokens)
+    return f"{about}{read} in{cached} · {about}{written} out · {money(usage.cost)}"
+
+
+def subject(call: Call) -> str:
+    try:
+        arguments: Any = json.loads(call.arguments, strict=False)
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict):
+        return one_line(call.arguments, 80)
+    if call.name in ("shell", "read", "grep", "edit", "write"):
+        return one_line(
+            " ".join(str(arguments[key]) for key in ("command", "pattern", "path") if arguments.get(key)), 200
+        )
+    return one_line(" ".join(f"{key} {value}" for key, value in arguments.items()), 200)
+
+
+def opened(event: SubgoalOpened, done: list[str]) -> RenderableType:
+    lines = [Text(), plain(f"▶ {event.number}. {event.goal}", "bold cyan")]
+    if done or event.plan:
+        checklist = done + [f"☐ {one_line(goal, 30)}" for goal in event.plan]
+        lines.append(plain("  " + "  ".join(checklist), "dim"))
+    return Group(*lines)
+
+
+def _heading(name: str, what: str, note: str, good: bool) -> RenderableType:
+    mark = ("● ", "green") if good else ("✗ ", "red")
+    return indented(
+        Text.assemble(mark, plain(name, "bold"), " ", plain(what), plain(f"  {note}", "dim" if good else "red"))
+    )
+
+
+def tail(text: str, most: int = TAIL_LINES) -> RenderableType:
+    lines = [line for line in lines_of(text) if line.strip()]
+    hidden = [row(f"… {counted(len(lines) - most, 'earlier line')}", "dim italic")] if len(lines) > most else []
+    return indented(Group(*hidden, *(row(line, "dim") for line in lines[-most:])), 4)
+
+
+def call_result(call: Call, result: ToolResult) -> RenderableType:
+    what, body = subject(call), None
+    note = duration(result.seconds)
+    if not result.ok:
+        note, body = "not done", indented(plain("\n".join(lines_of(result.text[:600])[:4]), "red"), 4)
+    elif result.command is not None:
+        output, _, status = result.text.rpartition("\n")
+        is_plain = status == f"[exit {result.exit_code}]"
+        note, body = f"{exit_words(result.exit_code)} · {note}", tail(output if is_plain else result.text)
+    elif result.diff:
+        signs = [line[:1] for line in lines_of(result.diff)]
+        note, body = f"+{signs.count('+')} -{signs.count('-')}", indented(diff(result.diff, DIFF_LINES), 4)
+    elif result.read:
+        note = f"lines {result.read[0].first}-{result.read[0].last}"
+    else:
+        note = "no matches" if result.text == "No matches." else counted(len(lines_of(result.text)), "line")
+    heading = _heading(call.name, what, note, result.ok and not result.exit_code)
+    return Group(heading, body) if body else heading
+
+
+def diff(text: str, most: int | None = None) -> RenderableType:
+    lines, rows = lines_of(text), []
+    old = new = 0
+    in_hunk = False
+    for line in lines[:most]:
+        if hunk := re.match(r"@@ -(\d+)\S* \+(\d+)", line):
+            rows += [row("     ⋮", "dim")] * in_hunk
+            old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
+        elif line.startswith("diff --git "):
+            rows.append(row(line.rpartition(" b/")[2], "bold"))
+            in_hunk = False
+        elif in_hunk and line[:1] in "+- ":
+            number = Text(f"{old if line[:1] == '-' else new:>5} ", "dim")
+            style = {"+": "green", "-": "red"}.get(line[:1], "dim")
+            rows.append(
+                Text.assemble(
+                    number, row(f"{line[:1]} {line[1:]}".rstrip("\r"), style), no_wrap=True, overflow="ellipsis"
+                )
+            )
+            old, new = old + (line[:1] != "+"), new + (line[:1] != "-")
+        elif line.startswith(("GIT binary", "new mode", "deleted file", "[…")):
+            rows.append(row(f"      {line}", "dim"))
+    if most and len(lines) > most:
+        rows.append(row(f"      … {counted(len(lines) - most, 'more line')}", "dim italic"))
+    return Group(*rows)
+
+
+def closed(event: SubgoalClosed, title: str, boxed: bool) -> RenderableType:
+    before, after = tokens(event.tokens_before), tokens(event.tokens_after)
+    size = f"folded {before} → {after} tokens" if event.folded else f"kept raw, {before} tokens"
+    good = event.report.status in (None, "done")
+    mark = f"{'✓' if good else '✗'} {event.number}."
+    if not boxed:
+        outcome = f": {event.report.outcome}" if event.report.outcome else ""
+        return plain(f"  {mark} {title}{outcome} ({size})")
+    rows = [each for each in report_rows(event.report) if each != ("Status", "done")]
+    rows += [("Changed", some([change.path for change in event.facts.changed], 8))] * bool(event.facts.changed)
+    rows += [("Tests", tests_words(replace(event.facts.tests, passed=())))] if event.facts.tests else []
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, value in rows or [("Outcome", "no summary from the model")]:
+        table.add_row(label, plain(value))
+    saved = (
+        f", {tokens(event.tokens_before - event.tokens_after)} saved"
+        if event.tokens_before > event.tokens_after
+        else ""
+    )
+    return indented(
+        Panel(
+            table,
+            title=row(f"{mark} {title}", "green" if good else "red"),
+            subtitle=row(size + saved, "cyan"),
+            title_align="left",
+            subtitle_align="right",
+            border_style="dim",
+        )
+    )
+
+
+def checked(event: Checked) -> RenderableType:
+    note = f"{exit_words(event.exit_code)} · {duration(event.seconds)}"
+    heading = _heading("check", one_line(event.command, 200), note, event.exit_code == 0)
+    return (
+        Group(heading, indented(plain(tests_words(replace(event.tests, passed=())), "dim"), 4))
+        if event.tests
+        else heading
+    )
+
+
+def result(event: Result) -> RenderableType:
+    lines = [
+        Text(),
+        Text.assemble((event.outcome, _OUTCOME_STYLES.get(event.outcome, "bold red")), ": ", plain(event.reason)),
+    ]
+    lists = [("Files changed", event.files_changed), ("Test files changed", event.test_files_changed)]
+    if check := event.check:
+        lists += [("Fixed", check.fixed), ("Still failing", check.still_failing)]
+        lists += [("Newly failing", check.newly_failing), ("Skipped or gone", check.skipped_or_gone)]
+    lines += [plain(f"{label}: {some(names, 10)}") for label, names in lists if names]
+    lines += [plain("No files changed.")] * (not event.files_changed)
+    totals = f"{counted(event.steps, 'step')} · {duration(event.seconds)} · {usage_words(event.usage)}"
+    return Group(*lines, plain(f"{totals} · session {event.session}", "dim"))

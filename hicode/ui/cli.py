@@ -1,0 +1,129 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from hicode import __version__
+from hicode.errors import ToolError, UsageError
+from hicode.interrupts import Stop
+from hicode.text import printable
+
+Folder = Annotated[Path, Option("-C", metavar="DIR", help="Work in this folder.", show_default=False)]
+SessionId = Annotated[
+    str | None, Argument(metavar="SESSION", help="Any unique part of its id. Default: the latest here.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON lines on standard output.")]
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"hicode {__version__}")
+        raise typer.Exit
+
+
+def run(
+    task: Annotated[list[str] | None, Argument(metavar="TASK", help="What to do.", show_default=False)] = None,
+    folder: Folder = Path(),
+    task_file: Annotated[
+        str | None, Option(metavar="FILE", help="Read the task from a file; - is standard input.")
+    ] = None,
+    model: Annotated[str | None, Option("-m", "--model", metavar="NAME", help="The model.")] = None,
+    base_url: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server; needs no key.")] = None,
+    api: Annotated[str | None, Option(metavar="WIRE", help="chat.")] = None,
+    context_window: Annotated[int | None, Option(metavar="N", help="The model's window, in tokens.")] = None,
+    verify: Annotated[str | None, Option(metavar="CMD", help="The check. Default: detected.")] = None,
+    no_verify: Annotated[bool, Option("--no-verify", help="Run no check.")] = False,
+    protect: Annotated[list[str] | None, Option(metavar="GLOB", help="Files that must not change. Repeatable.")] = None,
+    yes: Annotated[bool, Option("-y", "--yes", help="Ask no questions.")] = False,
+    trust: Annotated[bool, Option("--trust", help="Use all of the repository's .hicode.toml for this run.")] = False,
+    max_steps: Annotated[int | None, Option(metavar="N", help="Stop after this many replies. Default: 500.")] = None,
+    max_cost: Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")] = None,
+    max_time: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
+    memory: Annotated[str | None, Option(metavar="MODE", help="hierarchical.")] = None,
+    json: Json = False,
+    patch: Annotated[Path | None, Option(metavar="FILE", help="Write this run's changes, for git apply.")] = None,
+    version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
+) -> int:
+    """Do one task and exit, as in: hicode "fix failing test"."""
+    given: dict[str, Any] = dict(locals())
+    from hicode.ui.launch import launch
+
+    return launch(given)
+
+
+def sessions(
+    folder: Folder = Path(),
+    everywhere: Annotated[bool, Option("--all", help="Those of every folder.")] = False,
+    json: Json = False,
+) -> None:
+    """List stored sessions."""
+    from hicode.ui import stored
+
+    stored.list_sessions(folder, everywhere, json)
+
+
+def show(session: SessionId = None, folder: Folder = Path(), json: Json = False) -> None:
+    """Show a stored session again."""
+    from hicode.ui import stored
+
+    stored.show(folder, session, json)
+
+
+def recall(
+    what: Annotated[list[str] | None, Argument(metavar="N|TEXT", help="A subgoal's number, or text to find.")] = None,
+    step: Annotated[int | None, Option(metavar="N", help="One step, with its whole output.")] = None,
+    query: Annotated[str | None, Option(metavar="TEXT", help="Text to find, in the subgoal or step if given.")] = None,
+    session: Annotated[str | None, Option(metavar="ID", help="Default: the latest here.")] = None,
+    folder: Folder = Path(),
+) -> None:
+    """Print or search a session's raw steps."""
+    from hicode.ui import stored
+
+    stored.recall(folder, session, " ".join(what or ()), step, query)
+
+
+def demo(json: Json = False) -> int:
+    """Watch a scripted model fix a small project. Needs no key."""
+    from hicode.ui.launch import launch_demo
+
+    return launch_demo(json)
+
+
+COMMANDS = {command.__name__: command for command in (run, sessions, show, recall, demo)}
+_OTHERS = "\n".join(f"  {name:10}{command.__doc__}" for name, command in COMMANDS.items() if command is not run)
+_EPILOG = f"\b\nOther commands (each has --help; use `hicode run TASK` for a task that starts with one):\n{_OTHERS}"
+
+
+def dispatch(arguments: list[str]) -> int:
+    # `hicode -C DIR sessions` means the subcommand, as with git.
+    position = 2 if arguments[:1] == ["-C"] else 0
+    name = next((each for each in arguments[position : position + 1] if each in COMMANDS), None)
+    if name:
+        arguments = arguments[:position] + arguments[position + 1 :]
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    style = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    app.command(context_settings=style, epilog=_EPILOG if name in (None, "run") else None)(COMMANDS[name or "run"])
+    try:
+        return int(app(arguments, prog_name=f"hicode {name}" if name else "hicode", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        hint = f" If this is a task, put `run` first: hicode run {name} ..." if name not in (None, "run") else ""
+        return _fail(f"{error.format_message()} See --help.{hint}", 2)
+    except (UsageError, ToolError) as error:
+        return _fail(str(error), 2)
+    except Stop as stop:
+        return _fail(stop.reason, 128 + stop.signal_number if stop.outcome == "interrupted" else 3)
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _fail(message: str, code: int) -> int:
+    print(f"hicode: {printable(message)}", file=sys.stderr)
+    return code

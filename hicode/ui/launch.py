@@ -1,0 +1,105 @@
+"""From the command line's options to a finished run."""
+
+import contextlib
+import os
+import sys
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from hicode import settings as configuration
+from hicode.assembly import connect, open_agent
+from hicode.errors import UsageError
+from hicode.events import Event, Info, Live
+from hicode.interrupts import shielded, stoppable
+from hicode.journal import Listener
+from hicode.models.base import Model
+from hicode.settings import Settings
+from hicode.store.codec import encode
+from hicode.text import printable
+from hicode.textfile import read_document, read_stream
+from hicode.ui import questions
+from hicode.ui.screen import Screen
+from hicode.workspace.location import Location
+
+
+def launch(options: dict[str, Any]) -> int:
+    location = Location.find(options["folder"])
+    flags = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
+    settings = configuration.load(
+        location.root, flags, lambda path, risky: options["trust"] or questions.trust(path, risky)
+    )
+    task = _task(options["task"], options["task_file"])
+    if task is None:
+        raise UsageError('Give a task, as in: hicode "fix failing test". See --help.')
+    _require_writable(options["patch"], "--patch")
+    return one_shot(settings, location, connect(settings), task, options["json"], options["patch"])
+
+
+def launch_demo(json: bool) -> int:
+    from hicode.demo import script
+
+    location = Location.find(script.copy_project())
+    note = f"Demo: the model is scripted. The loop, tools, memory and check are real, at work in {location.cwd}"
+    return one_shot(script.settings(), location, script.ScriptedModel(), script.TASK, json, note=note)
+
+
+def one_shot(
+    settings: Settings,
+    location: Location,
+    model: Model,
+    task: str,
+    json: bool,
+    patch: Path | None = None,
+    note: str = "",
+) -> int:
+    screen = Screen(sys.stderr)
+    listeners: list[Listener] = [_print_json] if json else []
+    confirm = screen.pausing(questions.confirm) if questions.someone_is_there() else None
+    with stoppable(), screen, open_agent(settings, location, model, [*listeners, screen], confirm) as agent:
+        if note:
+            agent.journal.record(Info(note))
+        result = agent.run(task)
+        with shielded(forget=True):
+            if not json and result.answer:
+                _print(printable(result.answer.strip()))
+            screen.conclude(result)
+            if patch:
+                _write(patch, agent.changes.patch())
+    return result.exit_code
+
+
+def _task(words: list[str] | None, file: str | None) -> str | None:
+    parts = [" ".join(words)] if words else []
+    if file is not None:
+        parts.append(read_stream(sys.stdin.buffer, "standard input") if file == "-" else read_document(Path(file)))
+    if parts and not all(part.strip() for part in parts):
+        raise UsageError("The task is empty. Say what to do.")
+    return "\n\n".join(parts) or None
+
+
+def _require_writable(path: Path | None, flag: str) -> None:
+    """Found out now, not after the money is spent."""
+    if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
+        raise UsageError(f"{flag} cannot write {path}. Name a file in a folder that exists and can be written.")
+
+
+def _write(path: Path, data: bytes) -> None:
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. The changes are in the workspace.") from None
+
+
+def _print_json(news: Event | Live) -> None:
+    if isinstance(news, Event):
+        _print(encode(news))
+
+
+def _print(line: str) -> None:
+    # A reader that has gone away is no reason to leave the user's files half edited.
+    try:
+        print(line, flush=True)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

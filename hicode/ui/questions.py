@@ -1,0 +1,46 @@
+"""Questions for the person at the terminal."""
+
+import hashlib
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from hicode.store.sessions import state_home
+from hicode.text import printable
+
+
+def someone_is_there() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def _ask(question: str) -> str:
+    print(printable(question), end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip()
+
+
+def confirm(command: str) -> bool:
+    return _ask(f"Run `{command}`? [y/N] ").lower() in ("y", "yes")
+
+
+def trust(path: Path, values: dict[str, Any]) -> bool:
+    """Asked once for these very values; if the file changes them, it is asked again."""
+    mark = (
+        state_home() / "trusted" / hashlib.sha256(json.dumps([str(path), values], sort_keys=True).encode()).hexdigest()
+    )
+    if mark.exists():
+        return True
+    if not someone_is_there():
+        names = ", ".join(values)
+        print(
+            printable(f"hicode: ignoring {names} in {path}, which is not trusted. Pass --trust to use it."),
+            file=sys.stderr,
+        )
+        return False
+    listing = "".join(f"  {name} = {json.dumps(value)}\n" for name, value in values.items())
+    if _ask(f"{path} sets:\n{listing}Trust these settings? [y/N] ").lower() not in ("y", "yes"):
+        return False
+    state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    mark.parent.mkdir(exist_ok=True)
+    mark.touch()
+    return True

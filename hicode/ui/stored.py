@@ -1,0 +1,76 @@
+"""The commands that read stored sessions."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from hicode.errors import UsageError
+from hicode.events import Reply, Result, Session, UserMessage
+from hicode.memory.history import History
+from hicode.memory.recall import Recall
+from hicode.store.codec import encode
+from hicode.store.log import SessionLog
+from hicode.store.sessions import Store
+from hicode.text import one_line, printable
+from hicode.workspace.files import Files
+from hicode.workspace.location import Location
+
+
+def store_of(folder: Path) -> Store:
+    return Store(Location.find(folder).root)
+
+
+def list_sessions(folder: Path, everywhere: bool, as_json: bool) -> None:
+    rows = [_overview(log) for log in store_of(folder).sessions(everywhere)]
+    if not rows and not as_json:
+        print("No sessions yet." if everywhere else "No sessions here. Add --all for every folder's.", file=sys.stderr)
+    for row in rows:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["time"]))
+        line = f"{row['session']}  {when}  {row['outcome']:14} {row['steps']:4} steps  {one_line(row['task'], 50)}"
+        print(json.dumps(row) if as_json else printable(line + (f"  ({row['root']})" if everywhere else "")))
+
+
+def _overview(log: SessionLog) -> dict[str, Any]:
+    row: dict[str, Any] = {"session": log.id, "time": log.path.stat().st_mtime, "root": "", "task": "", "steps": 0}
+    row["outcome"] = "unfinished"
+    try:
+        for event in log.events():
+            match event:
+                case Session():
+                    row["root"] = event.root
+                case UserMessage():
+                    row |= {"task": row["task"] or event.text, "outcome": "unfinished"}
+                case Reply():
+                    row["steps"] = event.step
+                case Result():
+                    row["outcome"] = event.outcome
+    except UsageError:
+        row["outcome"] = "unreadable"
+    return row
+
+
+def show(folder: Path, session: str | None, as_json: bool) -> None:
+    from hicode.ui.screen import Screen
+
+    screen = Screen(sys.stdout, transcript=True)
+    for event in store_of(folder).find(session).events():
+        if as_json:
+            print(encode(event))
+        else:
+            screen(event)
+
+
+def recall(folder: Path, session: str | None, what: str, step: int | None, query: str | None) -> None:
+    log, history = store_of(folder).find(session), History()
+    for event in log.events():
+        history.apply(event)
+    subgoal = int(what) if what.isdecimal() else None
+    query = query or (what if subgoal is None else None)
+    if subgoal is None and step is None and not query:
+        print(printable("\n".join(f"{each.number}  {each.title}" for each in history.begun)))
+        return
+    files = Files(Location(Path(history.session.root), Path(history.session.cwd)))
+    for piece in Recall(history, log.output_lines, files.changed_since).text(subgoal, step, query):
+        sys.stdout.write(printable(piece))
