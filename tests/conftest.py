@@ -1,0 +1,55 @@
+import os
+import sys
+
+import pytest
+from helpers import CALC, CALC_TESTS, Hicode, git, write
+from hypothesis import settings
+from scripted import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_environment(tmp_path, monkeypatch):
+    """No test sees the user's keys, settings, sessions or git configuration."""
+    for name in list(os.environ):
+        if name.startswith(("HICODE_", "GIT_", "PYTEST_", "XDG_")) or name.endswith(("_API_KEY", "_BASE_URL")):
+            monkeypatch.delenv(name)
+    write(tmp_path, {"gitconfig": "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"})
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    monkeypatch.setenv("HICODE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "no-tokenizer"))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"])
+
+
+@pytest.fixture
+def repo(tmp_path):
+    folder = tmp_path / "repo"
+    write(folder, {"notes.txt": "one\ntwo\nthree\n"})
+    git(folder, "init")
+    git(folder, "add", ".")
+    git(folder, "commit", "-m", "Start")
+    return folder
+
+
+@pytest.fixture
+def buggy(repo):
+    write(repo, {"calc.py": CALC, "test_calc.py": CALC_TESTS})
+    git(repo, "add", ".")
+    git(repo, "commit", "-m", "Add calc")
+    return repo
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+    assert running.refusals == []
+
+
+@pytest.fixture
+def hicode(repo, server, capfd):
+    return Hicode(repo, server, capfd)

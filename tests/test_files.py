@@ -1,0 +1,165 @@
+import os
+
+import pytest
+from helpers import edit, shell, write
+from hypothesis import given
+from hypothesis import strategies as st
+from scripted import Say, call, calls
+
+from hicode.errors import ToolError
+from hicode.textfile import TextFile
+
+CONVENTIONS = {
+    "crlf": (b"a\r\nold\r\nz\r\n", b"a\r\nnew\r\nmore\r\nz\r\n"),
+    "cr": (b"a\rold\rz\r", b"a\rnew\rmore\rz\r"),
+    "mixed": (b"a\nold\r\ny\nz\r\nq\n", b"a\nnew\r\nmore\r\ny\nz\r\nq\n"),
+    "bom": (b"\xef\xbb\xbfold\n", b"\xef\xbb\xbfnew\nmore\n"),
+    "no last newline": (b"a\r\nold", b"a\r\nnew\r\nmore"),
+    "tabs and form feeds": (b"\ta\x0c \nold\n\tz\n", b"\ta\x0c \nnew\nmore\n\tz\n"),
+    "latin-1": (b"caf\xe9 \x81\nold\n", b"caf\xe9 \x81\nnew\nmore\n"),
+    "damaged utf-8": ("é é".encode() + b"\xff\nold\n", "é é".encode() + b"\xff\nnew\nmore\n"),
+    "utf-16": ("é\r\nold\r\n".encode("utf-16"), "é\r\nnew\r\nmore\r\n".encode("utf-16")),
+    "utf-16 with no mark": ("é\nold\n".encode("utf-16-be"), "é\nnew\nmore\n".encode("utf-16-be")),
+}
+
+
+@pytest.mark.parametrize(("before", "after"), CONVENTIONS.values(), ids=CONVENTIONS)
+def test_an_edit_changes_no_other_byte(hicode, repo, before, after):
+    write(repo, {"file": before})
+    hicode.run([call("read", path="file"), edit("file", "old", "new\nmore"), "Done."])
+    assert (repo / "file").read_bytes() == after
+
+
+@given(st.binary(max_size=60))
+def test_whatever_is_read_as_text_is_written_back_the_same(data):
+    try:
+        file = TextFile.decode(data)
+    except ToolError:
+        assert b"\0" in data or data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    else:
+        assert file.encode(file.text) == data
+
+
+@given(st.lists(st.sampled_from(["\n", "\r\n"]), min_size=2, max_size=12), st.data())
+def test_other_lines_keep_their_endings(endings, data):
+    lines = [f"line {number}.{ending}" for number, ending in enumerate(endings)]
+    chosen = data.draw(st.integers(0, len(lines) - 1))
+    file = TextFile.decode("".join(lines).encode())
+    written = file.encode(file.text.replace(f"line {chosen}.", "x\ny"))
+    lines[chosen] = f"x{endings[chosen]}y{endings[chosen]}"
+    assert written == "".join(lines).encode()
+
+
+def test_text_that_the_encoding_cannot_hold_is_refused(hicode, repo):
+    write(repo, {"file": b"caf\xe9\n"})
+    assert "cannot hold '日'" in hicode.tool(edit("file", "café", "日本"))
+    assert (repo / "file").read_bytes() == b"caf\xe9\n"
+
+
+def test_write_follows_the_conventions_of_the_file_it_replaces(hicode, repo):
+    write(repo, {"file": b"\xef\xbb\xbfa\r\n"})
+    hicode.run([call("read", path="file"), call("write", path="file", content="b\nc\n"), "Done."])
+    assert (repo / "file").read_bytes() == b"\xef\xbb\xbfb\r\nc\r\n"
+
+
+def test_modes_and_links_stay(hicode, repo):
+    (repo / "notes.txt").chmod(0o755)
+    (repo / "link").symlink_to("notes.txt")
+    hicode.tool(edit("link", "two", "2"))
+    assert (repo / "link").is_symlink()
+    assert (repo / "notes.txt").read_text() == "one\n2\nthree\n"
+    assert (repo / "notes.txt").stat().st_mode & 0o777 == 0o755
+
+
+@pytest.mark.parametrize("path", ["../outside/new", "link/new", "dangling", ".git/hooks/pre-commit"])
+def test_writes_stay_in_the_workspace(hicode, repo, path):
+    (repo.parent / "outside").mkdir()
+    (repo / "link").symlink_to("../outside")
+    (repo / "dangling").symlink_to("../outside/new")
+    assert hicode.tool(call("write", path=path, content="x")).startswith("Error")
+    assert not (repo / path).exists()
+
+
+@pytest.mark.parametrize("between", [[], [edit("notes.txt", "one", "1")]], ids=["at once", "after an edit"])
+def test_the_users_change_is_not_overwritten(hicode, repo, between):
+    def user_edits(_):
+        write(repo, {"notes.txt": "one\ntwo\nthree\nthe user's line\n"})
+        return calls(*between, call("write", path="notes.txt", content="gone\n"))
+
+    refusal = hicode.run([call("read", path="notes.txt"), user_edits, "Done."]).outputs[-1]
+    assert "Nothing was written" in refusal and "+the user's line" in refusal
+    assert "the user's line" in (repo / "notes.txt").read_text()
+
+
+def test_an_unread_file_is_not_overwritten(hicode):
+    assert "Read it first" in hicode.tool(call("write", path="notes.txt", content=""))
+
+
+@pytest.mark.parametrize(
+    ("old", "expected"),
+    [
+        ("def second(y):\n    return 2", ["nearest", "24\tdef second(x):"]),
+        ("def secnd(x)", ["24\tdef second(x):"]),
+        ("def second(x):\n\treturn 2", ["Only whitespace differs"]),
+        ("    return", ["At line 2:", "At line 25:", "2 matches"]),
+    ],
+)
+def test_a_missed_edit_shows_the_present_text(hicode, repo, old, expected):
+    source = "def first(x):\n    return 1\n" + "\n" * 21 + "def second(x):\n    return 2\n"
+    write(repo, {"a.py": source})
+    reply = hicode.tool(edit("a.py", old, "new"))
+    assert all(part in reply for part in expected), reply
+    assert (repo / "a.py").read_text() == source
+
+
+def test_replace_all(hicode, repo):
+    hicode.tool(edit("notes.txt", "e\n", "E\n", replace_all=True))
+    assert (repo / "notes.txt").read_text() == "onE\ntwo\nthreE\n"
+
+
+def test_a_failed_write_leaves_the_old_content_and_no_litter(hicode, repo, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert "No space left" in hicode.tool(edit("notes.txt", "two", "2"))
+    assert sorted(os.listdir(repo)) == [".git", "notes.txt"]
+    assert (repo / "notes.txt").read_text() == "one\ntwo\nthree\n"
+
+
+def test_read_pages_files_and_lists_folders(hicode, repo):
+    write(repo, {"sub/x": ""})
+    reads = calls(
+        call("read", path="notes.txt", offset="2", limit=1), call("read", path="."), call("read", path="sub/x")
+    )
+    expected = ["2\ttwo\n[lines 2-2 of 3; go on with offset=3]", "notes.txt\nsub/", "[empty file]"]
+    assert hicode.run([reads, "Done."]).outputs == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("bash", {"command": "ls"}, "The tools are: shell, read"),
+        ("read", '{"path": "notes', "not valid JSON"),
+        ("read", "[1]", "must be a JSON object"),
+        ("read", {"file": "notes.txt"}, "read takes: path, offset?, limit?"),
+        ("read", {}, "path: Field required"),
+        ("read", {"path": "note.txt"}, "Similar: notes.txt"),
+        ("read", {"path": "notes.txt", "offset": 99}, "has 3 lines"),
+        ("read", {"path": "a\0b"}, "NUL"),
+        ("read", {"path": "x" * 5000}, "Error"),
+        ("read", {"path": "pipe"}, "not a regular file"),
+        ("read", {"path": "image"}, "binary"),
+        ("write", {"path": "notes.txt/x", "content": ""}, "Error"),
+        ("shell", {"command": "ls", "timeout": "soon"}, "timeout: Input should be a valid number"),
+        ("shell", {"command": "a\0b"}, "Error"),
+        ("subgoal", {"next": "x", "status": "great"}, "'done', 'failed' or 'abandoned'"),
+        ("grep", {"pattern": "("}, "put \\ before"),
+    ],
+)
+def test_a_bad_call_gets_a_reply_that_helps(hicode, repo, name, arguments, expected):
+    os.mkfifo(repo / "pipe")
+    write(repo, {"image": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"})
+    run = hicode.run([calls(Say(calls=[(name, arguments)]), shell("echo next")), "Done."])
+    assert expected in run.outputs[0]
+    assert run.outputs[1] == "next\n[exit 0]"

@@ -1,0 +1,176 @@
+"""A model service on loopback that gives scripted replies, and refuses the requests that a real one would.
+
+For tests and benchmarks. What runs against it says nothing about how well a real model would do.
+"""
+
+import json
+import socket
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Say:
+    text: str = ""
+    calls: list = field(default_factory=list)  # (name, arguments) pairs
+    finish: str | None = "auto"  # None ends the stream with no finish reason
+    delay: float = 0
+
+
+@dataclass
+class Fail:
+    status: int
+    body: object
+    headers: dict = field(default_factory=lambda: {"retry-after": "0"})
+
+
+@dataclass
+class Stream:
+    """Server-sent events exactly as given; with `drop`, the connection then breaks."""
+
+    events: list
+    drop: bool = False
+
+
+def call(name, **arguments):
+    return Say(calls=[(name, arguments)])
+
+
+def calls(*replies):
+    return Say(calls=[each for reply in replies for each in reply.calls])
+
+
+class Refused(Exception):
+    pass
+
+
+def require(condition, message):
+    if not condition:
+        raise Refused(message)
+
+
+def as_json(arguments):
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def halves(text):
+    return [part for part in (text[: len(text) // 2], text[len(text) // 2 :]) if part]
+
+
+class Chat:
+    def validate(self, body):
+        waiting, seen, previous = set(), set(), None
+        for index, message in enumerate(body["messages"]):
+            role = message["role"]
+            require(role != "system" or index == 0, "a system message must come first")
+            require(role == "tool" or not waiting, "a tool call has no result")
+            require(role == "tool" or role != previous, "roles must alternate")
+            require(message.get("content") or message.get("tool_calls"), "a message is empty")
+            if role == "tool":
+                require(message["tool_call_id"] in waiting, "a tool result has no call")
+                waiting.remove(message["tool_call_id"])
+            for made in message.get("tool_calls", []):
+                require(made["id"] not in seen, "a call id is used twice")
+                require(isinstance(json.loads(made["function"]["arguments"]), dict), "arguments must be an object")
+                waiting.add(made["id"])
+                seen.add(made["id"])
+            previous = role
+        require(not waiting, "a tool call has no result")
+        require(previous in ("user", "tool"), "the last message must be the user's or a tool's")
+
+    def events(self, say, body, number, tokens):
+        deltas = [{"role": "assistant"}] + [{"content": part} for part in halves(say.text)]
+        for index, (name, arguments) in enumerate(say.calls):
+            opening = {"id": f"call_{number}_{index}", "type": "function", "function": {"name": name, "arguments": ""}}
+            deltas.append({"tool_calls": [{"index": index, **opening}]})
+            for part in halves(as_json(arguments)):
+                deltas.append({"tool_calls": [{"index": index, "function": {"arguments": part}}]})
+        chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+        if say.finish is None:
+            return chunks
+        finish = ("tool_calls" if say.calls else "stop") if say.finish == "auto" else say.finish
+        usage = {"prompt_tokens": tokens, "completion_tokens": 20, "total_tokens": tokens + 20}
+        ending = [{"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}, {"choices": [], "usage": usage}]
+        return [*chunks, *ending, "[DONE]"]
+
+
+class Server:
+    """`script` is a list of replies, or a function from the request's body to one."""
+
+    def __init__(self, script=()):
+        self.script = script
+        self.wires = {"/chat/completions": Chat()}
+        self.window = None
+        self.requests, self.headers, self.times, self.refusals = [], [], [], []
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http.owner = self
+        self._http.handle_error = lambda *_: None  # clients that hang up are part of the job
+        self.port = self._http.server_port
+        self.url = f"http://127.0.0.1:{self.port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._http.shutdown()
+        self._http.server_close()
+
+    def answer(self, path, headers, raw):
+        self.times.append(time.perf_counter())
+        body, tokens = json.loads(raw.decode()), len(raw) // 4
+        self.requests.append(body)
+        self.headers.append({name.lower(): value for name, value in headers.items()})
+        wire = next((wire for ending, wire in self.wires.items() if path.endswith(ending)), None)
+        if wire is None:
+            return Fail(404, {"error": {"message": "no such path"}})
+        try:
+            wire.validate(body)
+        except (Refused, ValueError, KeyError) as error:
+            self.refusals.append(repr(error))
+            return Fail(400, {"error": {"message": str(error), "type": "invalid_request_error"}})
+        if self.window and tokens > self.window:
+            message = f"This model's maximum context length is {self.window} tokens."
+            return Fail(400, {"error": {"message": message, "code": "context_length_exceeded"}})
+        if callable(self.script):
+            reply = self.script(body)
+        else:
+            reply = self.script.pop(0) if self.script else Fail(400, {"error": {"message": "the script has ended"}})
+        reply = reply(body) if callable(reply) else reply
+        reply = Say(reply) if isinstance(reply, str) else reply
+        if isinstance(reply, Say):
+            time.sleep(reply.delay)
+            return Stream(wire.events(reply, body, len(self.requests), tokens))
+        return reply
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers["content-length"]))
+        reply = self.server.owner.answer(self.path.partition("?")[0], self.headers, raw)
+        if isinstance(reply, Fail):
+            self._send(reply.status, "application/json", json.dumps(reply.body), reply.headers)
+            return
+        text = ""
+        for event in reply.events:
+            name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+            text += f"{name}data: {as_json(event)}\n\n"
+        self._send(200, "text/event-stream", text, missing=100 * reply.drop)
+        if reply.drop:
+            self.connection.shutdown(socket.SHUT_RDWR)
+
+    def _send(self, status, kind, text, headers=None, missing=0):
+        data = text.encode()
+        self.send_response(status)
+        for name, value in {"content-type": kind, "content-length": len(data) + missing, **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
