@@ -38,19 +38,31 @@ class Agent:
     verifier: Verifier
     changes: Changes
 
-    def run(self, task: str) -> Result:
-        """One turn, from the user's words to a result. However it ends, the log ends with that result."""
+    def run(self, task: str | None, conversational: bool = False) -> Result:
+        """One turn, from the user's words to a result; with no words, the rest of the turn that was stopped.
+
+        However it ends, the log ends with that result. In a conversation, the check runs only after changes.
+        """
         turn = Turn(self.journal.memory.history.current.number, time.monotonic())
         self.changes.new_turn()
-        self.verifier.new_turn()
+        self.verifier.new_turn(only_after_changes=conversational)
         try:
             with time_limit(self.settings.max_time):
-                self.journal.record(UserMessage(task))
-                self.verifier.first_run()
+                self._begin(task, conversational)
                 outcome, reason = self._until_it_stands(turn)
         except Stop as stop:
             return self._finish(turn, stop.outcome, stop.reason, 128 + stop.signal_number)
         return self._finish(turn, outcome, reason)
+
+    def _begin(self, task: str | None, conversational: bool) -> None:
+        if task is None:
+            self.journal.record(Notice("continue", notice("continue")))
+            self.verifier.resume_turn()
+            self.changes.resume_turn()
+            return
+        self.journal.record(UserMessage(task))
+        if not conversational:
+            self.verifier.first_run()
 
     def _until_it_stands(self, turn: Turn) -> tuple[Outcome, str]:
         while True:
@@ -73,6 +85,7 @@ class Agent:
         cut_off_in_a_row = 0
         while True:
             self._enforce_limits(turn)
+            self.asker.model.load()
             self.changes.prepare()
             reply, cut_off = self.asker.ask(self.toolbox.specs)
             turn.steps += 1

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from hicode.errors import UsageError
 from hicode.events import Activity, Call, Info, Reply, TextDelta, Usage
 from hicode.interrupts import Stop
 from hicode.journal import Journal
@@ -22,16 +23,21 @@ LONGEST_WAIT = 60
 
 class Asker:
     def __init__(self, model: Model, journal: Journal, settings: Settings) -> None:
-        self.model = model
-        self.gauge = Gauge()
         self._journal = journal
+        self._settings = settings
         self._retries = settings.retries
-        self._window = settings.context_window
         self._call_ids: set[str] = set()
+        self.use(model)
+
+    def use(self, model: Model) -> None:
+        if self._settings.max_cost and model.cost(Usage(1, 1)) is None:
+            raise UsageError(f"The price of {model.name} is unknown, so --max-cost cannot hold. Use --max-steps.")
+        self.model, self.gauge = model, Gauge()
+        self.known_window = self._settings.context_window
 
     def budget(self) -> Budget:
-        self._window = self._window or self.model.window() or ASSUMED_WINDOW
-        return Budget(self._window)
+        self.known_window = self.known_window or self.model.window() or ASSUMED_WINDOW
+        return Budget(self.known_window)
 
     def ask(self, tools: Sequence[ToolSpec]) -> tuple[Reply, bool]:
         """The reply, and whether it was cut off; if so it has no calls, since half a call must never run."""

@@ -1,15 +1,18 @@
-"""Puts an agent together from its parts, and takes it apart again."""
+"""Puts a session and an agent together from their parts, and takes them apart again."""
 
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 
 from hicode.agent import Agent
+from hicode.approval import Approval, Ask
 from hicode.asking import Asker
 from hicode.changes import Changes
-from hicode.errors import ToolError, UsageError
-from hicode.events import FORMAT_VERSION, Configured, Session, Usage
-from hicode.interrupts import Stop, shielded
+from hicode.errors import UsageError
+from hicode.events import FORMAT_VERSION, Configured, Session, UserMessage
+from hicode.interrupts import shielded
 from hicode.journal import Journal, Listener
 from hicode.memory.state import Memory
 from hicode.memory.tokens import estimate
@@ -17,17 +20,26 @@ from hicode.models import endpoint
 from hicode.models.base import Model
 from hicode.models.tokenizer import cached_tokenizer
 from hicode.prompting import section
-from hicode.settings import Settings
-from hicode.store.sessions import Store
+from hicode.settings import Settings, user_file
+from hicode.store.log import SessionLog
+from hicode.store.sessions import Store, state_home
 from hicode.subgoals import Subgoals
-from hicode.text import one_line
 from hicode.tools.base import Context
 from hicode.tools.toolbox import Toolbox
 from hicode.verifier import Verifier
 from hicode.workspace.checkpoints import Checkpoints
 from hicode.workspace.files import Files
 from hicode.workspace.location import Location
+from hicode.workspace.sandbox import Sandbox
 from hicode.workspace.shell import Shell
+
+
+@dataclass(frozen=True)
+class OpenSession:
+    location: Location
+    journal: Journal
+    changes: Changes
+    subgoals: Subgoals
 
 
 def system_prompt(location: Location) -> str:
@@ -38,50 +50,64 @@ def system_prompt(location: Location) -> str:
 
 
 def connect(settings: Settings) -> Model:
-    chosen = endpoint.resolve(settings)
     from hicode.models.chat import ChatModel
 
-    return ChatModel(chosen)
+    return ChatModel(endpoint.resolve(settings))
+
+
+def location_of(log: SessionLog) -> Location:
+    header = next(log.events(), None)
+    if not isinstance(header, Session):
+        raise UsageError(f"Session {log.id} is empty. Start a new one.")
+    location = Location.find(Path(header.cwd))
+    return location if str(location.root) == header.root else Location(Path(header.root), location.cwd)
 
 
 @contextmanager
-def open_agent(
-    settings: Settings,
-    location: Location,
-    model: Model,
-    listeners: list[Listener],
-    confirm: Callable[[str], bool] | None,
-) -> Iterator[Agent]:
-    if settings.max_cost and model.cost(Usage(1, 1)) is None:
-        raise UsageError(
-            f"The price of {model.name} is unknown, so --max-cost cannot hold. Use --max-steps or --max-time."
-        )
-    system, secrets, store = system_prompt(location), endpoint.secrets(), Store(location.root)
-    files = Files(location, settings.protect)
-
-    def approve(command: str) -> None:
-        if settings.yes:
-            return
-        if confirm is None:
-            raise Stop("denied", f"`{one_line(command, 80)}` needs approval and there is nobody to ask. Pass --yes.")
-        if not confirm(command):
-            raise ToolError("The user did not allow this command.")
-
+def _closing() -> Iterator[ExitStack]:
     stack = ExitStack()
     try:
-        log = store.create()
-        stack.callback(log.close)
-        journal = Journal(log, Memory(count=cached_tokenizer() or estimate), secrets, listeners)
-        journal.record(Session(FORMAT_VERSION, log.id, str(location.root), str(location.cwd)))
-        journal.record(Configured(settings.memory, system))
-        changes = Changes(Checkpoints(location, store.checkpoints, log.id, settings.protect), journal)
-        stack.callback(changes.close)
-        shell = Shell(location, log.outputs, secrets)
-        stack.callback(shell.close)
-        asker, subgoals = Asker(model, journal, settings), Subgoals(journal, changes)
-        context = Context(files, shell, journal, subgoals, asker.budget, approve)
-        verifier = Verifier(settings, context, changes)
-        yield Agent(settings, journal, asker, Toolbox(context, changes), subgoals, verifier, changes)
+        yield stack
     finally:
         with shielded(forget=True):
             stack.close()
+
+
+@contextmanager
+def open_session(
+    location: Location, stored: SessionLog | None, listeners: list[Listener], protect: tuple[str, ...] = ()
+) -> Iterator[OpenSession]:
+    """A new session, or the stored one."""
+    store = Store(location.root)
+    with _closing() as stack:
+        log = stored or store.create()
+        stack.callback(log.close)
+        if stored:
+            log.lock()
+        journal = Journal(log, Memory(count=cached_tokenizer() or estimate), endpoint.secrets(), listeners)
+        if stored:
+            journal.load()
+        else:
+            stack.callback(lambda: log.discard() if journal.last_index(UserMessage) is None else None)
+            journal.record(Session(FORMAT_VERSION, log.id, str(location.root), str(location.cwd)))
+        changes = Changes(Checkpoints(location, store.checkpoints, log.id, protect), journal)
+        stack.callback(changes.close)
+        changes.recover()
+        yield OpenSession(location, journal, changes, Subgoals(journal, changes))
+
+
+@contextmanager
+def open_agent(session: OpenSession, settings: Settings, model: Model, ask: Ask | None) -> Iterator[Agent]:
+    location, journal, changes, subgoals = session.location, session.journal, session.changes, session.subgoals
+    asker = Asker(model, journal, settings)
+    if (system := system_prompt(location)) != journal.memory.view.system:
+        journal.record(Configured(settings.memory, system))
+    with _closing() as stack:
+        sandbox = Sandbox(location, settings, guarded=[state_home(), user_file().parent])
+        stack.callback(sandbox.close)
+        shell = Shell(location, journal.log.outputs, endpoint.secrets(), sandbox, journal.log.end_mark)
+        stack.callback(shell.close)
+        approval = Approval(settings, sandbox, ask)
+        context = Context(Files(location, settings.protect), shell, journal, subgoals, asker.budget, approval)
+        verifier = Verifier(settings, context, changes)
+        yield Agent(settings, journal, asker, Toolbox(context, changes), subgoals, verifier, changes)

@@ -1,8 +1,10 @@
 """What a turn has changed on disk, by whatever tool."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal
 
 from hicode.events import Checkpoint, FileChange, ToolResult
@@ -22,37 +24,63 @@ class Changes:
         self.last: str | None = None
         self._touched: set[str] = set()
         self._may_differ = False
-        self._turn_start = 0
+        self._commands_ran = False
+        self._has_start = False
 
     def new_turn(self) -> None:
         self.first = self.last = None
         self._touched = set()
-        self._turn_start = len(self._journal.events)
+        self._has_start = False
         if self._starting and self._starting.done():
             self._starting = None
 
+    def resume_turn(self) -> None:
+        """What the turn changed before it was stopped still counts."""
+        earlier = [event for event in self._journal.this_turn() if isinstance(event, Checkpoint)]
+        if earlier:
+            self.first = earlier[0].tree
+            self._touched = {change.path for event in earlier for change in event.changed}
+            self.before_writing(anywhere=False)
+
+    def recover(self) -> None:
+        """A killed turn has no last checkpoint. Take it now, leaving out what was written after the kill."""
+        journal = self._journal
+        index = journal.last_index(Checkpoint)
+        if index is None or not isinstance(last := journal.events[index], Checkpoint) or last.at == "end":
+            return
+        ended = max(journal.events[-1].time + 0.01, _change_time(journal.log.end_mark))
+        with _stopping_on_failure():
+            tree, root = self.checkpoints.begin(), self.checkpoints.git.folder
+            changed = [
+                each for each in self.checkpoints.changes(last.tree, tree) if _change_time(root / each.path) <= ended
+            ]
+            tree = self.checkpoints.blend(last.tree, tree, {change.path for change in changed})
+        journal.record(Checkpoint(tree, "end", tuple(changed)))
+
     def prepare(self) -> None:
         """Start on the turn's first checkpoint while the model thinks."""
-        if self._starting is None and self.first is None:
+        if self._starting is None and not self._has_start:
             self._starting = _in_background(self.checkpoints.begin)
 
-    def before_writing(self) -> None:
+    def before_writing(self, anywhere: bool) -> None:
         self._may_differ = True
-        if self.first is None:
+        self._commands_ran = anywhere or (self._commands_ran and self._has_start)
+        if not self._has_start:
             self.prepare()
             assert self._starting
             self._record(self._starting.result, "start")
-            self._starting = None
+            self._starting, self._has_start = None, True
 
     def checkpoint(self, at: Literal["boundary", "end"]) -> None:
-        if self.first and (self._may_differ or at == "end"):
+        if self._has_start and (self._may_differ or at == "end"):
             with shielded():
                 self._record(self.checkpoints.take, at)
                 self._may_differ = False
+                self._has_start = at != "end"
 
     def after_check(self) -> None:
         """The reports and caches that the check leaves behind are not the model's work."""
-        if self.first:
+        if self._has_start:
             with shielded():
                 self._record(self.checkpoints.take, "boundary", by_check=True)
 
@@ -62,11 +90,17 @@ class Changes:
 
     def uncovered(self) -> tuple[FileChange, ...]:
         """What the file tools changed in files that git ignores, and so no checkpoint holds."""
-        results = [event for event in self._journal.events[self._turn_start :] if isinstance(event, ToolResult)]
-        changes = net_changes(result.change for result in results if result.change)
-        unseen = [change for change in changes if change.path not in self._touched]
+        changes = self._by_tools()
+        unseen = [change for change in net_changes(changes) if change.path not in self._touched]
         ignored = self.checkpoints.not_covered([change.path for change in unseen])
         return tuple(change for change in unseen if change.path in ignored)
+
+    def now(self) -> str:
+        """The files as they are, between turns."""
+        if self._starting:
+            self._starting.exception()
+        with shielded(), _stopping_on_failure():
+            return self.checkpoints.begin()
 
     def patch(self) -> bytes:
         return self.checkpoints.patch(self.first, self.last, self._touched) if self.first and self.last else b""
@@ -77,15 +111,34 @@ class Changes:
             self._starting.exception()
         self.checkpoints.close()
 
+    def _by_tools(self) -> list[FileChange]:
+        return [event.change for event in self._journal.this_turn() if isinstance(event, ToolResult) and event.change]
+
     def _record(self, take: Callable[[], str], at: Literal["start", "boundary", "end"], by_check: bool = False) -> None:
-        try:
+        with _stopping_on_failure():
             tree = take()
             changed = self.checkpoints.changes(self.last, tree) if self.last and not by_check else ()
-        except (GitError, OSError) as error:
-            raise Stop("limit", f"Cannot take a checkpoint of the workspace: {error}.") from None
+        if changed and not self._commands_ran:  # then any other change is the user's, made meanwhile
+            own = {change.path for change in self._by_tools()}
+            changed = tuple(change for change in changed if change.path in own)
         self.first, self.last = self.first or tree, tree
         self._touched |= {change.path for change in changed}
         self._journal.record(Checkpoint(tree, at, changed))
+
+
+@contextmanager
+def _stopping_on_failure() -> Iterator[None]:
+    try:
+        yield
+    except (GitError, OSError) as error:
+        raise Stop("limit", f"Cannot take a checkpoint of the workspace: {error}.") from None
+
+
+def _change_time(path: Path) -> float:
+    try:
+        return path.lstat().st_ctime
+    except OSError:
+        return 0
 
 
 def _in_background(work: Callable[[], str]) -> Future[str]:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 FORMAT_VERSION = 1
 
 Outcome = Literal["verified", "unverified", "failed", "limit", "denied", "provider_error", "interrupted"]
+Restoration = Literal["undo", "redo", "rewind"]
 Status = Literal["done", "failed", "abandoned"]
 
 
@@ -60,6 +61,15 @@ class FileChange:
 
     path: str
     kind: Literal["added", "modified", "deleted"]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A file's git mode and blob before and after, as "100644 9daeaf…"; null where there is no file."""
+
+    path: str
+    before: str | None
+    after: str | None
 
 
 @dataclass(frozen=True)
@@ -213,6 +223,26 @@ class Checkpoint(Event):
     tree: str
     at: Literal["start", "boundary", "end"]
     changed: tuple[FileChange, ...] = ()
+
+
+@dataclass(frozen=True)
+class Restored(Event):
+    """The user had files put back. `conflicts` had changed since; `uncovered` are in no checkpoint."""
+
+    type = "restored"
+    action: Restoration
+    edits: tuple[Edit, ...]
+    conflicts: tuple[str, ...] = ()
+    uncovered: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rewound(Event):
+    """Memory is back at the start of subgoal `number`. What it held lives on as the start of subgoal `kept_as`."""
+
+    type = "rewound"
+    number: int
+    kept_as: int
 
 
 @dataclass(frozen=True)

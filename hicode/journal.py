@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from hicode.events import Event, Info, Live, Result
+from hicode.events import Event, Info, Live, Result, UserMessage
 from hicode.interrupts import Stop, shielded
 from hicode.memory.state import Memory
 from hicode.store.codec import decode, encode
@@ -34,6 +34,21 @@ class Journal:
             self.events.append(event)
             self.memory.apply(event)
             self.tell(event)
+
+    def load(self) -> None:
+        """Take up a stored log. The listeners hear only its first line."""
+        for event in self.log.events():
+            self.events.append(event)
+            self.memory.apply(event)
+        self.tell(self.events[0])
+
+    def last_index(self, kind: type[Event]) -> int | None:
+        return next(
+            (index for index in reversed(range(len(self.events))) if isinstance(self.events[index], kind)), None
+        )
+
+    def this_turn(self) -> list[Event]:
+        return self.events[self.last_index(UserMessage) or 0 :]
 
     def tell(self, news: Event | Live) -> None:
         for listener in self.listeners:

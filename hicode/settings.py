@@ -15,7 +15,8 @@ from hicode.textfile import read_document
 
 REPOSITORY_FILE = ".hicode.toml"
 # All that a repository may set before it is trusted: none of it picks an endpoint, runs a program or allows more.
-HARMLESS = {"protect", "memory"}
+HARMLESS = {"protect", "deny", "memory"}
+RESTRICTIONS = {"ask", "read_only", "no_network"}
 LIMITS = {"max_steps", "max_cost", "max_time"}
 
 
@@ -31,6 +32,13 @@ class Settings:
     verify_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1800
     protect: tuple[str, ...] = ()
     yes: bool = False
+    ask: bool = False
+    read_only: bool = False
+    no_sandbox: bool = False
+    no_network: bool = False
+    writable: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
     max_steps: Annotated[int, Field(gt=0)] = 500
     max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     max_time: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
@@ -60,6 +68,10 @@ def load(root: Path, flags: dict[str, Any], trust: Trust) -> Settings:
     for layer in (user, repository, environment, _validated(given, lambda name: f"--{name.replace('_', '-')}")):
         if layer.get("verify") and layer.get("no_verify"):
             raise UsageError("Both verify and no-verify are set. Choose one.")
+        if layer.get("ask") and layer.get("yes"):
+            raise UsageError("Both ask and yes are set. Choose one.")
+        if layer.get("ask"):
+            merged["yes"] = False
         if "verify" in layer:
             merged["no_verify"] = False
         merged |= {name: merged.get(name, ()) + value if name in _LISTS else value for name, value in layer.items()}
@@ -69,7 +81,7 @@ def load(root: Path, flags: dict[str, Any], trust: Trust) -> Settings:
 def _needs_trust(name: str, value: Any, user: Settings) -> bool:
     if name in LIMITS:
         return bool(value > (getattr(user, name) or value))
-    return name not in HARMLESS
+    return not (name in HARMLESS or (name in RESTRICTIONS and value))
 
 
 def _from_file(path: Path) -> dict[str, Any]:

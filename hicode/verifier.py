@@ -33,30 +33,46 @@ class Verifier:
         self._changes = changes
         self._journal = context.journal
         self.command = None if settings.no_verify else settings.verify
-        self._detected = not settings.no_verify and not settings.verify
+        self._detected = not (settings.no_verify or settings.verify or settings.read_only)
         if self._detected:
             self.command = detect_check(context.files.location, context.shell.environment.get("PATH", ""))
-        self.new_turn()
+        self._latest: Checked | None = None
+        self.new_turn(only_after_changes=False)
 
-    def new_turn(self) -> None:
+    def new_turn(self, only_after_changes: bool) -> None:
+        """Without a first run, the check of the turn before is what this turn's is compared with."""
         self.verdict: Verdict | None = None
-        self._first: Checked | None = None
+        self._only_after_changes = only_after_changes
+        self._first = self._latest
         self._failed_between: set[str] = set()
         self._rounds = 0
 
-    def first_run(self) -> None:
+    def resume_turn(self) -> None:
+        """A test that was skipped before the stop must not pass for fixed after it."""
+        runs = [
+            each for each in self._journal.this_turn() if isinstance(each, Checked) and each.command == self.command
+        ]
+        if runs and runs[0].first:
+            self._first = self._latest = runs[0]
+            self._failed_between = {name for run in runs if run.tests for name in run.tests.failed}
+        else:
+            self.first_run()
+
+    def run_for_user(self) -> bool:
+        """Returns whether there is a check."""
+        self.first_run("check-passes", "check-fails")
+        return self.command is not None
+
+    def first_run(self, if_passing: str = "first-check-passed", if_failing: str = "first-check-failed") -> None:
         if not (run := self._run(first=True)):
             return
         checked, capture = run
-        if self._detected and (excuse := _why_unusable(checked)):
-            self._drop(excuse)
-            return
         self._first = checked
         if checked.exit_code == 0:
-            self._journal.record(Notice("check", notice("first-check-passed", command=self.command)))
+            self._journal.record(Notice("check", notice(if_passing, command=self.command)))
         else:
             failed = [("Failing", checked.tests.failed)] if checked.tests else []
-            self._journal.record(self._digest("first-check-failed", checked, capture, failed, FIRST_DIGEST_CHARACTERS))
+            self._journal.record(self._digest(if_failing, checked, capture, failed, FIRST_DIGEST_CHARACTERS))
 
     def judge(self) -> Judgement:
         """For when the model says that it is done."""
@@ -74,21 +90,23 @@ class Verifier:
         return None
 
     def _judge_check(self) -> Judgement:
+        if self._only_after_changes and not self._rounds and not self._changes.so_far():
+            return Judgement()
         if not (run := self._run(first=False)):
             return Judgement()
         checked, capture = run
         verdict = self.verdict = compare(self._first, checked, self._failed_between)
-        self._failed_between.update(verdict.newly_failing)
+        self._failed_between.update(verdict.newly_failing + verdict.still_failing)
         if verdict.passed:
             return Judgement()
         problem = _problem(checked, verdict)
-        failed_before = self._first is not None and self._first.exit_code != 0
+        failed_before = self._first is None or self._first.exit_code != 0
         only_old = failed_before and not verdict.newly_failing and not verdict.skipped_or_gone
         if self._detected and only_old and self._rounds:  # they may be no part of the task
             return Judgement(problem)
         groups = [
             ("Newly failing", verdict.newly_failing),
-            ("Failing before too", verdict.still_failing),
+            ("Failing before too" if self._first else "Failing", verdict.still_failing),
             ("Skipped or gone, which is no fix; restore them", verdict.skipped_or_gone),
         ]
         return Judgement(problem, self._digest("check-failed", checked, capture, groups, self._context.limit // 2))
@@ -97,11 +115,12 @@ class Verifier:
         if self.command is None:
             return None
         shell, label = self._context.shell, f"check: {self.command}"
-        timeout = DETECTED_FIRST_RUN_SECONDS if first and self._detected else self._settings.verify_timeout
+        on_trial = self._detected and self._latest is None
+        timeout = DETECTED_FIRST_RUN_SECONDS if on_trial else self._settings.verify_timeout
         capture = shell.capture(16_000)
         try:
             if self._detected:
-                self._context.approve(self.command)
+                self._context.approval.command(self.command)
         except ToolError:
             self._drop("was not allowed")
             return None
@@ -116,6 +135,12 @@ class Verifier:
             checked = Checked(self.command, 126, first)
         self._changes.after_check()
         self._journal.record(checked)
+        if checked.exit_code and (hint := shell.sandbox.explain(capture.tail)):
+            self._journal.record(Info(hint, warning=True))
+        if on_trial and (excuse := _why_unusable(checked)):
+            self._drop(excuse)
+            return None
+        self._latest = checked
         return checked, capture
 
     def _drop(self, why: str) -> None:
@@ -133,6 +158,7 @@ class Verifier:
             ending = [line for line in capture.tail.split("\n")[1:] if line.strip() and not _PASSING_LINE.search(line)]
             text = "…" + re.sub(r"([=_ -])\1{7,}", r"\1\1\1\1", "\n".join(ending))[-size:] + text[text.rindex("\n") :]
         lines += [text, "[it ran out of time]" if checked.exit_code is None else f"[exit {checked.exit_code}]"]
+        lines += filter(None, [self._context.shell.sandbox.explain(capture.tail)])
         return Notice("check", notice(name, command=checked.command, digest="\n".join(lines)), output_file)
 
 

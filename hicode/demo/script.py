@@ -67,6 +67,9 @@ class ScriptedModel:
     def __init__(self) -> None:
         self._replies = iter(_replies())
 
+    def load(self) -> None:
+        pass
+
     def window(self) -> int:
         return 32_768
 

@@ -10,10 +10,13 @@ from hicode.events import (
     FileChange,
     Notice,
     Reply,
+    Restored,
+    Rewound,
     Session,
     SubgoalClosed,
     SubgoalOpened,
     ToolResult,
+    Usage,
     UserMessage,
 )
 
@@ -40,7 +43,7 @@ class Subgoal:
     request: str = ""
     events: list[Reply | ToolResult | Notice | Checked] = field(default_factory=list)
     changed: list[FileChange] = field(default_factory=list)
-    tree: str | None = None  # the files as they were when it began
+    previous: int = 0  # the subgoal that it follows in memory: the one before, but for rewinds
     closed: SubgoalClosed | None = None
 
     @property
@@ -63,10 +66,10 @@ class History:
         self.session = Session(0, "", "", "", time=0)
         self.subgoals = [Subgoal(1)]
         self.steps = [Step(0, 1)]
+        self.usage = Usage()
         self.plan: tuple[str, ...] = ()
         self.changed_at: dict[str, int] = {}  # a path from the root, and the last step known to have changed it
         self._changed_by_tools: set[str] = set()
-        self._tree: str | None = None
 
     @property
     def current(self) -> Subgoal:
@@ -80,6 +83,14 @@ class History:
     def begun(self) -> list[Subgoal]:
         return [subgoal for subgoal in self.subgoals if subgoal.goal or subgoal.events or subgoal.closed]
 
+    def in_memory(self) -> set[int]:
+        """The subgoals that no rewind has left behind."""
+        numbers, number = set(), self.current.number
+        while number:
+            numbers.add(number)
+            number = self.subgoals[number - 1].previous
+        return numbers
+
     def shown(self, path: str) -> str:
         """A path from the root, as the model would write it from the working folder."""
         return posixpath.relpath(posixpath.join("/", self.session.root, path), self.session.cwd or "/")
@@ -91,6 +102,7 @@ class History:
             case UserMessage():
                 self.current.request = event.text
             case Reply():
+                self.usage += event.usage
                 self.steps.append(Step(event.step, self.current.number, event))
             case ToolResult():
                 self.step.results.append(event)
@@ -107,13 +119,16 @@ class History:
                 self.plan = event.plan
             case SubgoalClosed():
                 self._close(event)
+            case Restored():
+                self.changed_at |= {edit.path: self.step.number + 1 for edit in event.edits}
+            case Rewound():
+                target = self.subgoals[event.number - 1]
+                self.current.goal, self.plan = f"(as it was before the rewind to {event.number})", ()
+                self.subgoals.append(Subgoal(event.kept_as + 1, request=target.request, previous=target.previous))
         if isinstance(event, Reply | ToolResult | Notice | Checked):
             self.current.events.append(event)
 
     def _checkpoint(self, event: Checkpoint) -> None:
-        self._tree = event.tree
-        if event.at == "start" and not self.current.results:
-            self.current.tree = event.tree
         self.current.changed += event.changed
         # A checkpoint cannot tell which command changed a file, so the last one stands in.
         commands = [result.step for result in self.current.results if result.command is not None]
@@ -125,7 +140,7 @@ class History:
     def _close(self, event: SubgoalClosed) -> None:
         closing = self.current
         closing.closed = event
-        following = Subgoal(closing.number + 1, request=closing.request, tree=self._tree)
+        following = Subgoal(closing.number + 1, request=closing.request, previous=closing.number)
         if event.last_step == "next" and (reply := self.step.reply):
             closing.events = [each for each in closing.events if each is not reply]
             following.events.append(reply)

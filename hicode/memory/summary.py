@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal
 
-from hicode.events import Checked, Command, Facts, FileChange, Report, Span, SubgoalClosed, Tests, ToolResult
+from hicode.events import Checked, Command, Facts, FileChange, Notice, Report, Span, SubgoalClosed, Tests, ToolResult
 from hicode.memory import names
 from hicode.memory.history import History, Subgoal
 from hicode.memory.state import Memory
@@ -27,6 +27,7 @@ def close(memory: Memory, report: Report, last_step: LastStep) -> SubgoalClosed:
     if report == Report(report.status) and not facts.changed:
         brief = ""
     recalled = any(result.tool == "recall" and result.ok for result in subgoal.results)
+    recalled |= any(isinstance(event, Notice) and event.kind == "recall" for event in subgoal.events)
     folded = recalled or view.count(text) + LEAST_SAVING < raw + view.count(brief)
     text = text if folded else brief
     after = view.count(text) + (0 if folded else raw)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from hicode.events import Configured, Event, Notice, Reply, SubgoalClosed, ToolResult, UserMessage
+from hicode.events import Configured, Event, Notice, Reply, Rewound, SubgoalClosed, ToolResult, UserMessage
 from hicode.messages import Message, Prompt
 
 NO_RESULT = "No result: hicode was stopped before this call finished. It may have run in part; check before retrying."
@@ -30,6 +30,7 @@ class View:
         self._system_tokens = 0
         self._subgoal = 1
         self._step = 0
+        self._starts: dict[int, tuple[Entry, ...]] = {1: ()}
 
     def prompt(self) -> Prompt:
         return Prompt(self.system, tuple(entry.message for entry in self.entries), self._first_open())
@@ -49,6 +50,8 @@ class View:
                 self._rewrite(0, self.entries)
             case UserMessage():
                 self.entries.append(self._entry("user", Message("user", event.text)))
+                if not any(entry.kind == "step" and self._is_open(entry) for entry in self.entries):
+                    self._starts[self._subgoal] = tuple(self.entries)
             case Notice():
                 self.entries.append(self._entry("notice", Message("user", event.text)))
             case Reply():
@@ -57,6 +60,10 @@ class View:
                 self._result(event)
             case SubgoalClosed():
                 self._close(event)
+            case Rewound():
+                self._starts[event.kept_as] = tuple(self.entries)
+                self._rewrite(0, list(self._starts[event.number]))
+                self._next_subgoal()
 
     def _entry(self, kind: Kind, message: Message) -> Entry:
         text = message.text + "".join(call.name + call.arguments for call in message.calls)
@@ -102,7 +109,11 @@ class View:
             self._rewrite(start, before + summary + after)
         else:
             self._rewrite(start + cut, summary + after)
+        self._next_subgoal()
+
+    def _next_subgoal(self) -> None:
         self._subgoal += 1
+        self._starts[self._subgoal] = tuple(entry for entry in self.entries if not self._is_open(entry))
 
     def _rewrite(self, start: int, entries: list[Entry]) -> None:
         self.entries[start:] = [

@@ -35,6 +35,9 @@ class Overflow(ProviderError):
 class Model(Protocol):
     name: str
 
+    def load(self) -> None:
+        """Do the slow imports now. May be called from another thread, or not at all."""
+
     def window(self) -> int | None:
         """The context window in tokens, if known."""
 

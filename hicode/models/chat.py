@@ -17,6 +17,9 @@ class ChatModel:
         self.name = endpoint.model
         self._transport = Transport(endpoint)
 
+    def load(self) -> None:
+        self._transport.load()
+
     def window(self) -> int | None:
         return prices.window(self.name, None)
 

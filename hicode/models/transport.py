@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
-
-import openai
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from hicode.models.base import ProviderError
 from hicode.models.endpoint import Endpoint
 from hicode.models.failures import explain
+
+if TYPE_CHECKING:
+    import openai
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 600
@@ -17,14 +19,24 @@ SILENCE_SECONDS = 600
 class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._client = openai.OpenAI(
-            base_url=endpoint.base_url,
-            api_key=endpoint.key or "none",
+
+    @cached_property
+    def _client(self) -> "openai.OpenAI":
+        import openai  # takes a second, which the REPL's prompt should not wait for
+
+        return openai.OpenAI(
+            base_url=self._endpoint.base_url,
+            api_key=self._endpoint.key or "none",
             max_retries=0,  # hicode retries, so that the user sees it
             timeout=openai.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
         )
 
+    def load(self) -> None:
+        self._client  # noqa: B018
+
     def stream(self, path: str, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        import openai
+
         # The typed resources take long to import, and walk over every message on every request.
         content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
         variable = self._endpoint.key_variable

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +20,7 @@ class SessionLog:
         self.id = folder.name
         self.path = folder / "events.jsonl"
         self.outputs = folder / "outputs"
+        self.end_mark = folder / "ended"  # touched when a process that ran commands ends, however it does
         self._descriptor: int | None = None
         self._size = 0
 
@@ -75,6 +77,9 @@ class SessionLog:
             os.ftruncate(self._descriptor, self._size)
             raise
         self._size += len(data)
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder)
 
     def close(self) -> None:
         if self._descriptor is not None:

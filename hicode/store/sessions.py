@@ -45,7 +45,7 @@ class Store:
             if sessions := self.sessions():
                 return sessions[0]
             raise UsageError(f"There is no session yet in {self.root}. `hicode sessions --all` lists the others.")
-        found = [log for log in self.sessions(everywhere=True) if wanted in log.id]
+        found = [log for log in self.sessions(everywhere=True) if wanted and wanted in log.id]
         if len(found) != 1:
             problem = f"{len(found)} sessions match" if found else "No session matches"
             raise UsageError(f"{problem} {wanted!r}. `hicode sessions --all` lists their ids.")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
+from hicode.approval import Approval
 from hicode.events import FileChange, Span, Tests
 from hicode.journal import Journal
 from hicode.memory.budget import Budget
@@ -20,7 +21,7 @@ class Context:
     journal: Journal
     subgoals: Subgoals
     budget: Callable[[], Budget]
-    approve: Callable[[str], None]  # raises if the command may not run
+    approval: Approval
 
     @property
     def limit(self) -> int:

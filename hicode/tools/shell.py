@@ -21,7 +21,7 @@ class Shell(Tool):
             raise ToolError("command is empty.")
         if not self.timeout > 0:
             raise ToolError("timeout must be more than 0 seconds.")
-        context.approve(self.command)
+        context.approval.command(self.command)
         return self._start(context) if self.background else self._wait(context)
 
     def _wait(self, context: Context) -> Output:
@@ -36,6 +36,8 @@ class Shell(Tool):
             status = f"[exit {finished.exit_code}; what it left running was stopped; use background=true to keep it]"
         else:
             status = f"[exit {finished.exit_code}]"
+        if hint := context.shell.sandbox.explain(capture.tail[-3000:]):
+            status = f"{hint}\n{status}"
         tests = runners.from_output(capture.lines()) if " in " in capture.tail[-2000:] else None
         return Output(f"{text}\n{status}".lstrip("\n"), self.command, finished.exit_code, output_file, tests=tests)
 

@@ -51,7 +51,7 @@ class Toolbox:
         tool = arguments.parse(self._tools[call.name], call.arguments)
         self.context.journal.tell(Activity(getattr(tool, "command", call.name)))
         if tool.writes:
-            self._changes.before_writing()
+            self._changes.before_writing(anywhere=isinstance(tool, Shell))
         try:
             return tool.run(self.context)
         except (OSError, UnicodeError) as error:

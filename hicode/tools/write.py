@@ -36,8 +36,11 @@ def save(context: Context, target: Path, old: TextFile | None, text: str) -> Out
     name = location.shown(target)
     if old and old.text == text:
         return Output(f"{name} already has this content.")
-    context.files.save(target, old, text)
     diff = unified_diff(old.text if old else "", text)
+    context.approval.change(name, diff)
+    if (context.files.load(target) if target.exists() else None) != old:  # the user may have taken a while to answer
+        raise ToolError(f"Nothing was written: {name} has just changed. Read it again.")
+    context.files.save(target, old, text)
     hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff, re.MULTILINE)
     spans = tuple(Span(name, int(start), int(start) + int(count or 1) - 1) for start, count in hunks if count != "0")
     where = ", ".join(f"{span.first}-{span.last}" for span in spans[:10])

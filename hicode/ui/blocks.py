@@ -11,7 +11,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from hicode.events import Call, Checked, Result, SubgoalClosed, SubgoalOpened, ToolResult, Usage
+from hicode.events import Call, Checked, Restored, Result, SubgoalClosed, SubgoalOpened, ToolResult, Usage
 from hicode.memory.summary import exit_words, report_rows, tests_words
 from hicode.text import counted, lines_of, one_line, printable, some
 
@@ -31,6 +31,27 @@ def row(text: str, style: str = "") -> Text:
 
 def indented(block: RenderableType, depth: int = 2) -> RenderableType:
     return Padding(block, (0, 0, 0, depth), expand=False)
+
+
+def markdown(text: str) -> RenderableType:
+    from markdown_it import MarkdownIt
+    from rich.markdown import Markdown
+
+    block = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+    # With HTML on, List<T> and <br> would vanish from the text.
+    block.parsed = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).parse(printable(text))
+    return block
+
+
+def restored(event: Restored) -> RenderableType:
+    done = some([edit.path for edit in event.edits], 12) or "no files"
+    way_back = "" if event.action == "redo" else " /redo or `hicode undo --redo` reverses this."
+    lines = [plain(f"{event.action.capitalize()}: restored {done}.{way_back}", "green")]
+    if event.conflicts:
+        lines.append(plain(f"Left alone, since they were changed afterwards: {some(event.conflicts, 20)}", "yellow"))
+    if event.uncovered:
+        lines.append(plain(f"Left alone, since git ignores them: {some(event.uncovered, 20)}", "yellow"))
+    return Group(*lines)
 
 
 def tokens(count: int) -> str:
@@ -84,7 +105,8 @@ def _heading(name: str, what: str, note: str, good: bool) -> RenderableType:
 def tail(text: str, most: int = TAIL_LINES) -> RenderableType:
     lines = [line for line in lines_of(text) if line.strip()]
     hidden = [row(f"… {counted(len(lines) - most, 'earlier line')}", "dim italic")] if len(lines) > most else []
-    return indented(Group(*hidden, *(row(line, "dim") for line in lines[-most:])), 4)
+    shown = (plain(line, "yellow") if line.startswith("[sandbox: ") else row(line, "dim") for line in lines[-most:])
+    return indented(Group(*hidden, *shown), 4)
 
 
 def call_result(call: Call, result: ToolResult) -> RenderableType:
@@ -103,11 +125,12 @@ def call_result(call: Call, result: ToolResult) -> RenderableType:
         note = f"lines {result.read[0].first}-{result.read[0].last}"
     else:
         note = "no matches" if result.text == "No matches." else counted(len(lines_of(result.text)), "line")
+    body = body if result.text != f"[exit {result.exit_code}]" else None
     heading = _heading(call.name, what, note, result.ok and not result.exit_code)
     return Group(heading, body) if body else heading
 
 
-def diff(text: str, most: int | None = None) -> RenderableType:
+def diff(text: str, most: int | None = None, wrap: bool = False) -> RenderableType:
     lines, rows = lines_of(text), []
     old = new = 0
     in_hunk = False
@@ -123,7 +146,10 @@ def diff(text: str, most: int | None = None) -> RenderableType:
             style = {"+": "green", "-": "red"}.get(line[:1], "dim")
             rows.append(
                 Text.assemble(
-                    number, row(f"{line[:1]} {line[1:]}".rstrip("\r"), style), no_wrap=True, overflow="ellipsis"
+                    number,
+                    row(f"{line[:1]} {line[1:]}".rstrip("\r"), style),
+                    no_wrap=not wrap,
+                    overflow="fold" if wrap else "ellipsis",
                 )
             )
             old, new = old + (line[:1] != "+"), new + (line[:1] != "-")
@@ -134,22 +160,26 @@ def diff(text: str, most: int | None = None) -> RenderableType:
     return Group(*rows)
 
 
+def pairs(rows: list[tuple[str, str]]) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, value in rows:
+        table.add_row(plain(label), plain(value))
+    return table
+
+
 def closed(event: SubgoalClosed, title: str, boxed: bool) -> RenderableType:
     before, after = tokens(event.tokens_before), tokens(event.tokens_after)
     size = f"folded {before} → {after} tokens" if event.folded else f"kept raw, {before} tokens"
     good = event.report.status in (None, "done")
     mark = f"{'✓' if good else '✗'} {event.number}."
-    if not boxed:
-        outcome = f": {event.report.outcome}" if event.report.outcome else ""
-        return plain(f"  {mark} {title}{outcome} ({size})")
-    rows = [each for each in report_rows(event.report) if each != ("Status", "done")]
+    rows = [each for each in report_rows(event.report) if each[0] != "Status"]
     rows += [("Changed", some([change.path for change in event.facts.changed], 8))] * bool(event.facts.changed)
     rows += [("Tests", tests_words(replace(event.facts.tests, passed=())))] if event.facts.tests else []
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, value in rows or [("Outcome", "no summary from the model")]:
-        table.add_row(label, plain(value))
+    if not (boxed and rows):
+        outcome = f": {event.report.outcome}" if event.report.outcome else ""
+        return plain(f"  {mark} {title}{outcome} ({size})", "dim")
     saved = (
         f", {tokens(event.tokens_before - event.tokens_after)} saved"
         if event.tokens_before > event.tokens_after
@@ -157,7 +187,7 @@ def closed(event: SubgoalClosed, title: str, boxed: bool) -> RenderableType:
     )
     return indented(
         Panel(
-            table,
+            pairs(rows),
             title=row(f"{mark} {title}", "green" if good else "red"),
             subtitle=row(size + saved, "cyan"),
             title_align="left",

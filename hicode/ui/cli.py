@@ -39,17 +39,23 @@ def run(
     verify: Annotated[str | None, Option(metavar="CMD", help="The check. Default: detected.")] = None,
     no_verify: Annotated[bool, Option("--no-verify", help="Run no check.")] = False,
     protect: Annotated[list[str] | None, Option(metavar="GLOB", help="Files that must not change. Repeatable.")] = None,
-    yes: Annotated[bool, Option("-y", "--yes", help="Ask no questions.")] = False,
+    yes: Annotated[bool, Option("-y", "--yes", help="Ask no questions. The sandbox stays on.")] = False,
+    ask: Annotated[bool, Option("--ask", help="Ask before each command and each file change.")] = False,
+    read_only: Annotated[bool, Option("--read-only", help="Change nothing.")] = False,
+    no_sandbox: Annotated[bool, Option("--no-sandbox", help="Let commands write anywhere.")] = False,
+    no_network: Annotated[bool, Option("--no-network", help="Cut commands off from the network.")] = False,
     trust: Annotated[bool, Option("--trust", help="Use all of the repository's .hicode.toml for this run.")] = False,
     max_steps: Annotated[int | None, Option(metavar="N", help="Stop after this many replies. Default: 500.")] = None,
     max_cost: Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")] = None,
     max_time: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
     memory: Annotated[str | None, Option(metavar="MODE", help="hierarchical.")] = None,
+    go_on: Annotated[bool, Option("-c", "--continue", help="Go on with the latest session here.")] = False,
+    resume: Annotated[str | None, Option(metavar="ID", help="Go on with this session.")] = None,
     json: Json = False,
     patch: Annotated[Path | None, Option(metavar="FILE", help="Write this run's changes, for git apply.")] = None,
     version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
 ) -> int:
-    """Do one task and exit, as in: hicode "fix failing test"."""
+    """Do one task and exit, as in: hicode "fix failing test". With no task, open the REPL."""
     given: dict[str, Any] = dict(locals())
     from hicode.ui.launch import launch
 
@@ -60,11 +66,28 @@ def sessions(
     folder: Folder = Path(),
     everywhere: Annotated[bool, Option("--all", help="Those of every folder.")] = False,
     json: Json = False,
+    delete: Annotated[str | None, Option(metavar="ID", help="Delete this session.")] = None,
+    prune: Annotated[float | None, Option(metavar="DAYS", min=0, help="Delete those unused for so long.")] = None,
 ) -> None:
-    """List stored sessions."""
+    """List, delete or prune stored sessions."""
     from hicode.ui import stored
 
-    stored.list_sessions(folder, everywhere, json)
+    if delete is None and prune is None:
+        stored.list_sessions(folder, everywhere, json)
+    else:
+        stored.delete_sessions(folder, everywhere, delete, prune)
+
+
+def undo(
+    session: SessionId = None,
+    redo: Annotated[bool, Option("--redo", help="Bring back what was last undone or rewound.")] = False,
+    rewind: Annotated[int | None, Option(metavar="N", help="Go back to the start of subgoal N instead.")] = None,
+    folder: Folder = Path(),
+) -> int:
+    """Take back the last turn's file changes."""
+    from hicode.ui import stored
+
+    return stored.undo(folder, session, redo, rewind)
 
 
 def show(session: SessionId = None, folder: Folder = Path(), json: Json = False) -> None:
@@ -94,7 +117,7 @@ def demo(json: Json = False) -> int:
     return launch_demo(json)
 
 
-COMMANDS = {command.__name__: command for command in (run, sessions, show, recall, demo)}
+COMMANDS = {command.__name__: command for command in (run, sessions, show, recall, undo, demo)}
 _OTHERS = "\n".join(f"  {name:10}{command.__doc__}" for name, command in COMMANDS.items() if command is not run)
 _EPILOG = f"\b\nOther commands (each has --help; use `hicode run TASK` for a task that starts with one):\n{_OTHERS}"
 

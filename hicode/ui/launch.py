@@ -3,12 +3,12 @@
 import contextlib
 import os
 import sys
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from hicode import settings as configuration
-from hicode.assembly import connect, open_agent
+from hicode.assembly import connect, location_of, open_agent, open_session
 from hicode.errors import UsageError
 from hicode.events import Event, Info, Live
 from hicode.interrupts import shielded, stoppable
@@ -16,24 +16,42 @@ from hicode.journal import Listener
 from hicode.models.base import Model
 from hicode.settings import Settings
 from hicode.store.codec import encode
+from hicode.store.log import SessionLog
+from hicode.store.sessions import Store
 from hicode.text import printable
 from hicode.textfile import read_document, read_stream
-from hicode.ui import questions
+from hicode.ui import blocks, questions
 from hicode.ui.screen import Screen
 from hicode.workspace.location import Location
 
 
+@dataclass(frozen=True)
+class Outputs:
+    json: bool = False
+    patch: Path | None = None
+
+
 def launch(options: dict[str, Any]) -> int:
-    location = Location.find(options["folder"])
+    location, stored = Location.find(options["folder"]), None
+    if options["go_on"] or options["resume"] is not None:
+        stored = Store(location.root).find(options["resume"])
+        location = location_of(stored)
     flags = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
     settings = configuration.load(
         location.root, flags, lambda path, risky: options["trust"] or questions.trust(path, risky)
     )
     task = _task(options["task"], options["task_file"])
-    if task is None:
-        raise UsageError('Give a task, as in: hicode "fix failing test". See --help.')
-    _require_writable(options["patch"], "--patch")
-    return one_shot(settings, location, connect(settings), task, options["json"], options["patch"])
+    outputs = Outputs(options["json"], options["patch"])
+    if task is None and outputs == Outputs() and questions.someone_is_there() and sys.stdout.isatty():
+        from hicode.ui.repl import converse
+
+        return converse(settings, location, stored)
+    if task is None and stored is None:
+        raise UsageError(
+            'Give a task, as in: hicode "fix failing test". The REPL needs a terminal, and no --json or --patch.'
+        )
+    _require_writable(outputs.patch, "--patch")
+    return one_shot(settings, location, connect(settings), task, outputs, stored)
 
 
 def launch_demo(json: bool) -> int:
@@ -41,32 +59,45 @@ def launch_demo(json: bool) -> int:
 
     location = Location.find(script.copy_project())
     note = f"Demo: the model is scripted. The loop, tools, memory and check are real, at work in {location.cwd}"
-    return one_shot(script.settings(), location, script.ScriptedModel(), script.TASK, json, note=note)
+    return one_shot(script.settings(), location, script.ScriptedModel(), script.TASK, Outputs(json), note=note)
 
 
 def one_shot(
     settings: Settings,
     location: Location,
     model: Model,
-    task: str,
-    json: bool,
-    patch: Path | None = None,
+    task: str | None,
+    outputs: Outputs,
+    stored: SessionLog | None = None,
     note: str = "",
 ) -> int:
     screen = Screen(sys.stderr)
-    listeners: list[Listener] = [_print_json] if json else []
-    confirm = screen.pausing(questions.confirm) if questions.someone_is_there() else None
-    with stoppable(), screen, open_agent(settings, location, model, [*listeners, screen], confirm) as agent:
+    listeners: list[Listener] = [_print_json, screen] if outputs.json else [screen]
+    ask = screen.ask if questions.someone_is_there() else None
+    with (
+        stoppable(),
+        open_session(location, stored, listeners, settings.protect) as session,
+        open_agent(session, settings, model, ask) as agent,
+    ):
+        screen.follow(agent)
         if note:
             agent.journal.record(Info(note))
-        result = agent.run(task)
+        with screen.working():
+            result = agent.run(task)
         with shielded(forget=True):
-            if not json and result.answer:
-                _print(printable(result.answer.strip()))
-            screen.conclude(result)
-            if patch:
-                _write(patch, agent.changes.patch())
+            if not outputs.json and result.answer:
+                _print_answer(result.answer)
+            screen.print(blocks.result(result))
+            if outputs.patch:
+                _write(outputs.patch, agent.changes.patch())
     return result.exit_code
+
+
+def _print_answer(answer: str) -> None:
+    if sys.stdout.isatty():
+        Screen(sys.stdout).print(blocks.markdown(answer))
+    else:
+        _print(printable(answer.strip()))
 
 
 def _task(words: list[str] | None, file: str | None) -> str | None:

@@ -3,11 +3,13 @@
 import hashlib
 import json
 import sys
+import termios
 from pathlib import Path
 from typing import Any
 
+from hicode.approval import Answer, Question
 from hicode.store.sessions import state_home
-from hicode.text import printable
+from hicode.text import one_line, printable
 
 
 def someone_is_there() -> bool:
@@ -15,12 +17,18 @@ def someone_is_there() -> bool:
 
 
 def _ask(question: str) -> str:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead was no answer to this
     print(printable(question), end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip()
 
 
-def confirm(command: str) -> bool:
-    return _ask(f"Run `{command}`? [y/N] ").lower() in ("y", "yes")
+def approve(question: Question) -> Answer:
+    always = f"  [a] always this session: {one_line(question.always, 200)}\n" if question.always else ""
+    print(printable(f"  [y] once\n{always}  [n] no; or type what the model should do instead"), file=sys.stderr)
+    said = _ask("  > ")
+    if said.lower() in ("y", "yes", "a", "always"):
+        return Answer(True, always=said[0] in "aA")
+    return Answer(False, comment="" if said.lower() in ("n", "no") else said)
 
 
 def trust(path: Path, values: dict[str, Any]) -> bool:

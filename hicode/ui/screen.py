@@ -1,55 +1,64 @@
-"""Shows events as they come: in colour with a live line on a terminal, as plain lines anywhere else."""
+"""Shows events as they come: in colour with a live region on a terminal, as plain lines anywhere else."""
 
 import contextlib
-import time
-from collections.abc import Callable
-from typing import ParamSpec, Self, TextIO, TypeVar
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TextIO
 
-from rich.console import Console, Group, RenderableType
-from rich.live import Live as LiveRegion
+from rich.console import Console, RenderableType
 
 from hicode import events
+from hicode.approval import Answer, Question
 from hicode.memory.history import History
 from hicode.text import one_line
-from hicode.ui import blocks
+from hicode.ui import blocks, questions
+from hicode.ui.status import Status
 
-Arguments = ParamSpec("Arguments")
-Answer = TypeVar("Answer")
-SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+if TYPE_CHECKING:
+    from hicode.agent import Agent
 
 
 class Screen:
-    """With `transcript`, the user's messages, the answers and the results are shown too."""
+    """With `answers` it shows the model's answers, and with `transcript` the user's messages and results as well."""
 
-    def __init__(self, stream: TextIO, transcript: bool = False) -> None:
+    def __init__(self, stream: TextIO, answers: bool = False, transcript: bool = False) -> None:
         self.is_terminal = stream.isatty()
-        self.console = Console(
-            file=stream, highlight=False, markup=False, emoji=False, width=None if self.is_terminal else 200
-        )
+        width = None if self.is_terminal else 200
+        self.console = Console(file=stream, highlight=False, markup=False, emoji=False, width=width)
+        self.status = Status(self.console)
+        self._answers = answers or transcript
         self._transcript = transcript
         self._history = History()
         self._done: list[str] = []
-        self._activity = events.Activity("starting")
-        self._streamed = ""
-        self._started = time.monotonic()
-        self._region: LiveRegion | None = None
+        self._shown = 0  # of the reply that is streaming in
 
-    def __enter__(self) -> Self:
-        self._started = time.monotonic()
-        self._resume()
-        return self
+    def follow(self, agent: "Agent") -> None:
+        """Catch up, silently, with what its session already holds."""
+        self._history = History()
+        for event in agent.journal.events:
+            self._history.apply(event)
+        self.status.agent = agent
 
-    def __exit__(self, *_: object) -> None:
-        self._pause()
+    def working(self) -> contextlib.AbstractContextManager[None]:
+        return self.status.shown() if self.is_terminal else contextlib.nullcontext()
+
+    def ask(self, question: Question) -> Answer:
+        with self.status.hidden():
+            self.print(blocks.plain(f"  {question.action} ({question.why})", "bold yellow"))
+            detail = blocks.diff(question.detail, wrap=True) if question.is_diff else blocks.plain(question.detail)
+            self.print(blocks.indented(detail, 4))
+            return questions.approve(question)
 
     def __call__(self, news: events.Event | events.Live) -> None:
         match news:
             case events.TextDelta():
-                self._streamed += news.text
+                self.status.streamed += news.text
+                if self._answers and self.is_terminal and "\n" in news.text:
+                    self._print_finished_paragraphs()
             case events.Activity():
-                self._activity, self._streamed = news, ""
+                self.status.activity, self.status.streamed, self._shown = news, "", 0
             case _:
-                if block := self._block(news):
+                for block in self._blocks(news):
                     self.print(block)
                 self._history.apply(news)
 
@@ -62,67 +71,47 @@ class Screen:
                 self.console.file.write("".join("".join(part.text for part in line).rstrip() + "\n" for line in lines))
                 self.console.file.flush()
 
-    def conclude(self, result: events.Result) -> None:
-        self.print(blocks.result(result))
+    def _print_finished_paragraphs(self) -> None:
+        """They go to the scrollback for good, so that the live region stays small."""
+        pending = self.status.streamed
+        breaks = (found.end() for found in re.finditer(r"\n\n(?=\S)", pending))
+        outside_code = [end for end in breaks if len(re.findall(r"^ *(?:```|~~~)", pending[:end], re.M)) % 2 == 0]
+        if outside_code:
+            self.status.streamed = pending[outside_code[-1] :]
+            self._shown += outside_code[-1]
+            self.print(self._prose(pending[: outside_code[-1]]))
+            self.print("")
 
-    def pausing(self, question: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
-        def ask(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Answer:
-            self._pause()
-            try:
-                return question(*arguments, **keywords)
-            finally:
-                self._resume()
+    def _prose(self, text: str) -> RenderableType:
+        return blocks.indented(blocks.markdown(text) if self.is_terminal else blocks.plain(text.strip()))
 
-        return ask
-
-    def _block(self, event: events.Event) -> RenderableType | None:
+    def _blocks(self, event: events.Event) -> Iterator[RenderableType]:
+        current = self._history.current
         match event:
             case events.UserMessage():
                 self._done = []
-                return blocks.plain(f"\n> {event.text.strip()}", "bold") if self._transcript else None
+                if self._transcript:
+                    yield blocks.plain(f"\n> {event.text.strip()}", "bold")
             case events.Reply():
-                self._streamed = ""
-                if event.text.strip() and (event.calls or self._transcript):
-                    return blocks.indented(blocks.plain(event.text.strip()))
+                rest, self.status.streamed, self._shown = event.text[self._shown :], "", 0
+                if rest.strip() and (event.calls or self._answers):
+                    yield self._prose(rest)
             case events.ToolResult() if (reply := self._history.step.reply) and (
                 event.tool != "subgoal" or not event.ok
             ):
-                return blocks.call_result(next(call for call in reply.calls if call.id == event.call_id), event)
+                yield blocks.call_result(next(call for call in reply.calls if call.id == event.call_id), event)
             case events.SubgoalOpened():
-                return blocks.opened(event, self._done[-4:])
-            case events.SubgoalClosed() if event.folded or self._history.current.goal:
-                title = self._history.current.title
-                self._done.append(f"{'☑' if event.report.status in (None, 'done') else '☒'} {one_line(title, 30)}")
-                return blocks.closed(event, title, self.is_terminal and event.last_step != "answer")
+                yield blocks.opened(event, self._done[-4:])
+            case events.SubgoalClosed() if event.folded or current.goal or event.last_step == "own":
+                self._done.append(
+                    f"{'☑' if event.report.status in (None, 'done') else '☒'} {one_line(current.title, 30)}"
+                )
+                yield blocks.closed(event, current.title, self.is_terminal)
             case events.Checked():
-                return blocks.checked(event)
+                yield blocks.checked(event)
+            case events.Restored():
+                yield blocks.restored(event)
             case events.Info():
-                return blocks.plain(event.text, "yellow" if event.warning else "dim")
-            case events.Result():
-                self._pause()
-                return blocks.result(event) if self._transcript else None
-        return None
-
-    def _status(self) -> RenderableType:
-        elapsed = time.monotonic() - self._started
-        spinner = SPINNER[int(elapsed * 8) % len(SPINNER)]
-        line = blocks.row(f"{spinner} {elapsed:.0f}s · Ctrl-C stops · {one_line(self._activity.label, 200)}", "cyan")
-        return Group(blocks.tail((self._streamed or self._activity.output)[-2000:], 3), line)
-
-    def _resume(self) -> None:
-        if self.is_terminal and not self.console.is_dumb_terminal:
-            self._region = LiveRegion(
-                console=self.console,
-                get_renderable=self._status,
-                transient=True,
-                refresh_per_second=8,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
-            self._region.start()
-
-    def _pause(self) -> None:
-        if self._region:
-            with contextlib.suppress(OSError):
-                self._region.stop()
-            self._region = None
+                yield blocks.plain(event.text, "yellow" if event.warning else "dim")
+            case events.Result() if self._transcript:
+                yield blocks.result(event)

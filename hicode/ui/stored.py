@@ -1,6 +1,7 @@
 """The commands that read stored sessions."""
 
 import json
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import Any
 
 from hicode.errors import UsageError
 from hicode.events import Reply, Result, Session, UserMessage
+from hicode.interrupts import stoppable
 from hicode.memory.history import History
 from hicode.memory.recall import Recall
 from hicode.store.codec import encode
 from hicode.store.log import SessionLog
 from hicode.store.sessions import Store
-from hicode.text import one_line, printable
+from hicode.text import counted, one_line, printable
+from hicode.workspace import checkpoints
 from hicode.workspace.files import Files
 from hicode.workspace.location import Location
 
@@ -49,6 +52,45 @@ def _overview(log: SessionLog) -> dict[str, Any]:
     except UsageError:
         row["outcome"] = "unreadable"
     return row
+
+
+def delete_sessions(folder: Path, everywhere: bool, session: str | None, days: float | None) -> None:
+    store = store_of(folder)
+    doomed = [] if session is None else [store.find(session)]
+    if days is not None:
+        doomed += [log for log in store.sessions(everywhere) if log.path.stat().st_mtime < time.time() - days * 86400]
+    deleted = 0
+    for log in {log.id: log for log in doomed}.values():
+        try:
+            log.lock()
+        except UsageError as in_use:
+            if days is None:
+                raise
+            print(in_use, file=sys.stderr)
+            continue
+        log.discard()
+        log.close()
+        deleted += 1
+        snapshots = log.folder.parent.parent / store.checkpoints.name
+        if any(log.folder.parent.iterdir()):
+            checkpoints.forget(snapshots, log.id)
+        else:
+            shutil.rmtree(snapshots, ignore_errors=True)
+    print(f"Deleted {counted(deleted, 'session')}.")
+
+
+def undo(folder: Path, session: str | None, redo: bool, rewind: int | None) -> int:
+    from hicode.assembly import location_of, open_session
+    from hicode.ui.screen import Screen
+    from hicode.undo import Undo
+
+    if redo and rewind is not None:
+        raise UsageError("Give --redo or --rewind, not both.")
+    log = store_of(folder).find(session)
+    with stoppable(), open_session(location_of(log), log, [Screen(sys.stdout)]) as opened:
+        back = Undo(opened.journal, opened.changes, opened.subgoals)
+        restored = back.redo() if redo else back.last_turn() if rewind is None else back.rewind(rewind)
+    return 1 if restored and restored.conflicts else 0
 
 
 def show(folder: Path, session: str | None, as_json: bool) -> None:

@@ -23,7 +23,10 @@ def run_check(
     command: str, first: bool, shell: Shell, capture: Capture, timeout: float, on_output: Callable[[str], None]
 ) -> Checked:
     started = time.time()
-    with tempfile.TemporaryDirectory(prefix="hicode-check-") as folder, _collected(Path(folder, "junit")) as reports:
+    with (
+        tempfile.TemporaryDirectory(prefix="hicode-check-", dir=shell.sandbox.temporary) as folder,
+        _collected(Path(folder, "junit")) as reports,
+    ):
         options = shlex.join(
             [f"--junitxml={folder}/junit", "-o", "junit_family=xunit1", "-o", f"cache_dir={folder}/cache"]
         )
@@ -64,6 +67,8 @@ def _collected(pipe: Path) -> Iterator[list[bytes]]:
 def compare(first: Checked | None, last: Checked, failed_between: set[str]) -> Verdict:
     """`failed_between` has the tests that failed in the checks between the two."""
     before, after = (first and first.tests) or Tests(), last.tests or Tests()
+    if first is None:  # with nothing to compare with, no failure can be called new
+        before = Tests(tuple(sorted(failed_between or after.failed)))
     failed_before, failed_now = set(before.failed), set(after.failed)
     # Only tests that were there at the start count: the model may drop a failing one that it wrote itself.
     watched = [*before.failed, *(name for name in before.passed if name in failed_between)]

@@ -7,9 +7,8 @@ import stat
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
-from typing import Literal
 
-from hicode.events import FileChange
+from hicode.events import Edit, FileChange
 from hicode.workspace.git import Git, GitError, nul_separated
 from hicode.workspace.location import Location
 
@@ -26,7 +25,6 @@ CACHES: tuple[str, ...] = (
     ".tox/",
 )
 CACHES += (".venv/", "node_modules/", ".hicode-*.tmp")
-_KINDS: dict[str, Literal["added", "modified", "deleted"]] = {"A": "added", "D": "deleted"}
 
 
 class Checkpoints:
@@ -83,32 +81,38 @@ class Checkpoints:
                 *packed, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=nul_separated(present)
             )
         if self._tree is None or gone or present:
-            self._tree = self.git.line("write-tree")
-            reference = self._store / "refs" / self._session / self._tree
-            reference.parent.mkdir(exist_ok=True)
-            reference.write_text(self._tree + "\n")
+            self._tree = self._kept(self.git.line("write-tree"))
         return self._tree
 
+    def edits(self, old: str, new: str) -> list[Edit]:
+        fields = self.git.paths("diff-tree", "-r", "--raw", old, new) if old != new else []
+        edits = []
+        for row, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_blob, new_blob, letter = row.lstrip(":").split()
+            before, after = f"{old_mode} {old_blob}", f"{new_mode} {new_blob}"
+            edits.append(Edit(path, None if letter == "A" else before, None if letter == "D" else after))
+        return edits
+
     def changes(self, old: str, new: str) -> tuple[FileChange, ...]:
-        fields = self.git.paths("diff-tree", "-r", "--name-status", old, new) if old != new else []
-        pairs = zip(fields[::2], fields[1::2], strict=True)
-        return tuple(FileChange(path, _KINDS.get(letter, "modified")) for letter, path in pairs)
+        return tuple(
+            FileChange(edit.path, "deleted" if not edit.after else "modified" if edit.before else "added")
+            for edit in self.edits(old, new)
+        )
 
     def patch(self, old: str, new: str, paths: Collection[str]) -> bytes:
         return self.git("diff-tree", "-r", "-p", "--binary", old, self.blend(old, new, paths))
 
     def blend(self, old: str, new: str, paths: Collection[str]) -> str:
         """The tree `old`, with these paths as they are in `new`."""
-        fields = self.git.paths("diff-tree", "-r", "--raw", old, new)
-        differences = [(row.split(), path) for row, path in zip(fields[::2], fields[1::2], strict=True)]
-        entries = [f"{row[1]} {row[3]}\t{path}" for row, path in differences if path in paths]
+        differences = self.edits(old, new)
+        entries = [f"{edit.after or '0 ' + '0' * 40}\t{edit.path}" for edit in differences if edit.path in paths]
         if len(entries) == len(differences):
             return new
         with tempfile.TemporaryDirectory() as folder:
             index = os.path.join(folder, "index")
             self.git("read-tree", old, GIT_INDEX_FILE=index)
             self.git("update-index", "-z", "--index-info", stdin=nul_separated(entries), GIT_INDEX_FILE=index)
-            return self.git.line("write-tree", GIT_INDEX_FILE=index)
+            return self._kept(self.git.line("write-tree", GIT_INDEX_FILE=index))
 
     def not_covered(self, paths: list[str]) -> set[str]:
         present = {path for path in paths if self._size(path) is not None}
@@ -121,6 +125,12 @@ class Checkpoints:
     def close(self) -> None:
         self._index.unlink(missing_ok=True)
 
+    def _kept(self, tree: str) -> str:
+        reference = self._store / "refs" / self._session / tree
+        reference.parent.mkdir(exist_ok=True)
+        reference.write_text(tree + "\n")
+        return tree
+
     def _prepare(self) -> None:
         if not self._store.exists():
             # Built aside and moved into place, since two sessions may start at once.
@@ -129,7 +139,9 @@ class Checkpoints:
             (fresh / "info").mkdir()
             (fresh / "info/attributes").write_text("* -text -eol -filter -ident -working-tree-encoding !diff\n")
             with (fresh / "config").open("a") as config:
-                config.write("[core]\n\tcompression = 1\n\tquotepath = false\n[index]\n\tversion = 4\n")
+                config.write(
+                    "[gc]\n\tpackRefs = false\n[core]\n\tcompression = 1\n\tquotepath = false\n[index]\n\tversion = 4\n"
+                )
             with contextlib.suppress(OSError):
                 fresh.rename(self._store)
             shutil.rmtree(fresh, ignore_errors=True)
@@ -189,3 +201,12 @@ class Checkpoints:
     def _is_still_there(self, path: str) -> bool:
         folder = os.path.dirname(os.path.join(self._location.root, path))
         return self._size(path) is not None and os.path.realpath(folder) == folder  # not by way of a new link
+
+
+def forget(store: Path, session: str) -> None:
+    """Remove a deleted session's snapshots. Young objects wait for a later call: a running session may need them."""
+    shutil.rmtree(store / "refs" / session, ignore_errors=True)
+    for index in ("index", f"index-{session}"):
+        (store / index).unlink(missing_ok=True)
+    if store.exists():
+        Git(store, {"GIT_DIR": str(store)}, isolated=True)("gc", "--quiet", "--prune=1.hour.ago", may_fail=True)

@@ -4,18 +4,21 @@ import contextlib
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 # Outlives hicode by a moment, even after SIGKILL: the end of its input is its cue. The last line read names the live
 # process groups. The marker in the environment finds, on Linux, daemons that have left their group.
 _WATCHDOG = """
 while read -r line; do groups=$line; done
+touch "$2"
 for group in $groups; do kill -s KILL -- "-$group"; done
 for file in $(grep -lsazxF -e "$1" /proc/[0-9]*/environ); do file=${file#/proc/}; kill -s KILL "${file%/environ}"; done
 """
 
 
 class Reaper:
-    def __init__(self) -> None:
+    def __init__(self, end_mark: Path) -> None:
+        self._end_mark = end_mark
         self.marker = {f"HICODE_RUN_{os.urandom(8).hex().upper()}": "1"}
         self._groups: set[int] = set()
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -38,7 +41,7 @@ class Reaper:
     def _report(self) -> None:
         if self._watchdog is None and self._groups:
             self._watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, "hicode-watchdog", f"{next(iter(self.marker))}=1"],
+                ["/bin/sh", "-c", _WATCHDOG, "hicode-watchdog", f"{next(iter(self.marker))}=1", self._end_mark],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

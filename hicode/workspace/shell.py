@@ -17,6 +17,7 @@ from hicode.interrupts import shielded
 from hicode.workspace.capture import Capture
 from hicode.workspace.location import Location, environment_without_git
 from hicode.workspace.reaper import Reaper
+from hicode.workspace.sandbox import Sandbox
 
 UNATTENDED = {
     "PAGER": "cat",
@@ -44,16 +45,19 @@ class Finished:
 
 
 class Shell:
-    def __init__(self, location: Location, outputs: Path, secrets: Sequence[str]) -> None:
+    def __init__(
+        self, location: Location, outputs: Path, secrets: Sequence[str], sandbox: Sandbox, end_mark: Path
+    ) -> None:
+        self.sandbox = sandbox
         self.cwd = location.cwd
         self._outputs = outputs
         self._secrets = secrets
         self._program = shutil.which("bash") or "/bin/sh"
-        self._reaper = Reaper()
+        self._reaper = Reaper(end_mark)
         self._jobs: list[threading.Thread] = []
         inherited = environment_without_git().items()
         self.environment = {name: value for name, value in inherited if not any(key in value for key in secrets)}
-        self.environment |= UNATTENDED | self._reaper.marker | _activation(location)
+        self.environment |= UNATTENDED | self._reaper.marker | _activation(location) | {"TMPDIR": sandbox.temporary}
 
     def capture(self, limit: int) -> Capture:
         return Capture(self._outputs, limit, self._secrets)
@@ -65,11 +69,12 @@ class Shell:
         timeout: float,
         variables: Mapping[str, str] | None = None,
         on_output: Callable[[str], None] = lambda tail: None,
+        confined: bool = True,
     ) -> Finished:
         process = None
         try:
             with shielded():
-                process = self._spawn(command, variables or {})
+                process = self._spawn(command, variables or {}, confined)
             return _follow(process, capture, time.monotonic() + timeout, on_output)
         finally:
             if process:
@@ -104,10 +109,11 @@ class Shell:
         for job in self._jobs:
             job.join(GRACE_SECONDS)
 
-    def _spawn(self, command: str, variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    def _spawn(self, command: str, variables: Mapping[str, str], confined: bool = True) -> subprocess.Popen[bytes]:
         try:
             process = subprocess.Popen(
-                [self._program, "-c", command],
+                [*(self.sandbox.prefix if confined else ()), self._program, "-c", command],
+                preexec_fn=self.sandbox.before_exec if confined else None,
                 cwd=self.cwd,
                 env=self.environment | dict(variables),
                 stdin=subprocess.DEVNULL,
@@ -115,7 +121,7 @@ class Shell:
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
             raise ToolError(f"The command could not start: {error}.") from None
         self._reaper.watch(process.pid)
         return process

@@ -1,0 +1,116 @@
+"""Decides what may run, and asks the user where it cannot decide."""
+
+import glob
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hicode.errors import ToolError, UsageError
+from hicode.interrupts import Stop
+from hicode.settings import Settings
+from hicode.text import one_line
+from hicode.workspace.commands import Part, is_risky, parts_of, readings, starts_with
+from hicode.workspace.sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class Question:
+    action: str
+    detail: str
+    why: str
+    always: str = ""  # what "always" would allow, if it is on offer
+    is_diff: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    allowed: bool
+    always: bool = False
+    comment: str = ""
+
+
+Ask = Callable[[Question], Answer]
+
+
+class Approval:
+    """Its methods return if the action may go ahead. ToolError tells the model no; Stop ends the run."""
+
+    def __init__(self, settings: Settings, sandbox: Sandbox, ask: Ask | None) -> None:
+        self._settings = settings
+        self._sandbox = sandbox
+        self._ask = ask
+        self._allow, self._deny = _rules(settings.allow), _rules(settings.deny)
+        self._edits_allowed = not settings.ask
+
+    def command(self, command: str) -> None:
+        settings = self._settings
+        if settings.read_only and not self._sandbox.kind:
+            raise ToolError("This run is read-only and there is no sandbox, so no command can run. Use read and grep.")
+        if settings.yes and not self._deny:
+            return
+        parts = parts_of(command)
+        for rule in self._deny:
+            if any(starts_with(reading, rule) for part in parts or () for reading in readings(part)):
+                raise ToolError(
+                    f"The user's rules forbid `{' '.join(rule)}`, so none of this ran. Do not work around it."
+                )
+        if settings.yes and parts is None:
+            raise ToolError("This is too intricate to check against the user's rules. Write it more simply.")
+        unapproved = [part for part in parts or () if not self._is_allowed(part)]
+        if settings.yes or (parts is not None and not unapproved):
+            return
+        if why := self._why_ask(command, None if parts is None else unapproved):
+            rules = list(dict.fromkeys(map(_rule_for, unapproved)))
+            always = ", ".join(f"`{' '.join(rule)}`" for rule in rules)
+            if self._put(Question("Run this command?", command, why, always), f"`{one_line(command, 80)}`"):
+                self._allow += [tuple(map(glob.escape, rule)) for rule in rules]
+
+    def change(self, path: str, diff: str) -> None:
+        if self._settings.read_only:
+            raise ToolError("This run is read-only. Describe the change instead.")
+        if not (self._edits_allowed or self._settings.yes):
+            question = Question(f"Change {path}?", diff, "--ask is on", "all file changes", is_diff=True)
+            self._edits_allowed = self._put(question, f"Changing {path}")
+
+    def _is_allowed(self, part: Part) -> bool:
+        # Allowing `git` is not meant to allow `git push`.
+        return any(starts_with(part, rule) and is_risky(rule) >= is_risky(part) for rule in self._allow)
+
+    def _why_ask(self, command: str, parts: list[Part] | None) -> str:
+        if any(map(is_risky, parts or ())):
+            return "it destroys git state or publishes"
+        if self._settings.ask:
+            return "--ask is on"
+        if not self._sandbox.kind:
+            return "there is no sandbox"
+        if parts is None and (self._deny or re.search(r"\b(git|publish|upload|push)\b", command)):
+            return "it cannot be parsed"
+        return ""
+
+    def _put(self, question: Question, subject: str) -> bool:
+        """Returns whether the answer was "always"."""
+        if self._ask is None:
+            raise Stop("denied", f"{subject} needs approval ({question.why}), and nobody is there. Pass --yes.")
+        answer = self._ask(question)
+        if not answer.allowed:
+            raise ToolError(f"The user did not allow this. {answer.comment and 'They say: ' + answer.comment}".strip())
+        return answer.always
+
+
+def _rules(texts: tuple[str, ...]) -> list[Part]:
+    try:
+        return [rule for text in texts if (rule := tuple(shlex.split(text)))]
+    except ValueError as error:
+        raise UsageError(
+            f"A rule in allow or deny is not valid: {error}. Write it like a command: git status"
+        ) from None
+
+
+def _rule_for(part: Part) -> Part:
+    """A program with its subcommand where it has one, else these very words."""
+    if is_risky(part) or len(readings(part)) != 2 or "=" in part[0]:
+        return part
+    if part[1:2] == ("-m",):
+        return part[:3]
+    return part[:2] if part[1:] and not part[1].startswith("-") else part

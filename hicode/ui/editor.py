@@ -1,0 +1,96 @@
+"""The REPL's input line."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import has_focus
+from prompt_toolkit.history import FileHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.styles import Style
+
+from hicode.text import printable, redact
+
+
+class _Completer(Completer):
+    def __init__(self, commands: Mapping[str, str], folder: Path) -> None:
+        self._commands = commands
+        self._folder = folder
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        typed = document.text_before_cursor
+        if re.fullmatch(r"/\w*", typed):
+            for name, meaning in self._commands.items():
+                if name.startswith(typed):
+                    yield Completion(name, -len(typed), display_meta=meaning)
+        elif mention := re.search(r"(?:^|\s)@(\S*)$", typed):
+            parent, start = os.path.split(mention[1])
+            try:
+                entries = sorted(os.scandir(self._folder / os.path.expanduser(parent)), key=lambda entry: entry.name)
+            except (OSError, ValueError):
+                return
+            for entry in entries:
+                if entry.name.startswith(start) and (start or not entry.name.startswith(".")):
+                    yield Completion(printable(entry.name) + "/" * entry.is_dir(), -len(start))
+
+
+class _History(FileHistory):
+    def __init__(self, path: Path, secrets: list[str]) -> None:
+        path.touch(mode=0o600)
+        super().__init__(path)
+        self._secrets = secrets
+
+    def store_string(self, string: str) -> None:
+        super().store_string(redact(string, self._secrets).encode(errors="replace").decode())
+
+
+def _keys() -> KeyBindings:
+    keys, in_input = KeyBindings(), has_focus("DEFAULT_BUFFER")
+
+    @keys.add("enter", filter=in_input)
+    def send(event: KeyPressEvent) -> None:
+        buffer = event.current_buffer
+        if buffer.document.text_before_cursor.endswith("\\"):
+            buffer.delete_before_cursor()
+            buffer.newline(copy_margin=False)
+        elif event.key_processor.input_queue and not buffer.text.startswith(("/", "!")) and _is_typing(event):
+            buffer.newline(copy_margin=False)  # a paste, in a terminal that does not mark them
+        else:
+            buffer.validate_and_handle()
+
+    @keys.add("escape", "enter", filter=in_input)
+    @keys.add("c-j", filter=in_input)
+    def new_line(event: KeyPressEvent) -> None:
+        event.current_buffer.newline(copy_margin=False)
+
+    @keys.add("c-g", filter=in_input)
+    @keys.add("c-x", "c-e", filter=in_input)
+    def edit(event: KeyPressEvent) -> None:
+        event.current_buffer.open_in_editor(validate_and_handle=False)
+
+    return keys
+
+
+def _is_typing(event: KeyPressEvent) -> bool:
+    return any(press.data.isprintable() for press in event.key_processor.input_queue if press.data)
+
+
+def line_editor(
+    commands: Mapping[str, str], folder: Path, history: Path, secrets: list[str], footer: Callable[[], str]
+) -> PromptSession[str]:
+    return PromptSession(
+        [("class:prompt", "› ")],
+        multiline=True,
+        prompt_continuation="  ",
+        history=_History(history, secrets),
+        completer=_Completer(commands, folder),
+        key_bindings=_keys(),
+        bottom_toolbar=footer,
+        tempfile_suffix=".md",
+        reserve_space_for_menu=5,
+        style=Style.from_dict({"prompt": "ansicyan bold", "bottom-toolbar": "noreverse ansibrightblack"}),
+    )

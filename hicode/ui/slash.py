@@ -1,0 +1,162 @@
+"""The REPL's commands. A method's docstring is its line in /help."""
+
+import difflib
+from dataclasses import replace
+
+from hicode.agent import Agent
+from hicode.assembly import connect
+from hicode.errors import UsageError
+from hicode.events import Activity, Checkpoint, Notice, Report
+from hicode.memory.recall import Recall, page_of
+from hicode.memory.summary import exit_words
+from hicode.prompting import notice
+from hicode.text import clip
+from hicode.ui import blocks, overviews
+from hicode.ui.screen import Screen
+from hicode.undo import Undo
+
+NAMES = (
+    "subgoals",
+    "recall",
+    "context",
+    "fold",
+    "diff",
+    "verify",
+    "undo",
+    "redo",
+    "rewind",
+    "model",
+    "cost",
+    "new",
+    "help",
+    "exit",
+)
+KEYS = {
+    "!COMMAND": "Run it yourself, outside the sandbox; the model sees the output",
+    "@PATH": "Complete a path with Tab",
+    "Alt-Enter": "A new line; so is Ctrl-J, or \\ before Enter",
+    "Ctrl-G": "Write the message in $EDITOR",
+    "Ctrl-R": "Search the history",
+    "Ctrl-C": "Stop the model or the command, and keep the conversation",
+}
+
+
+class Commands:
+    def __init__(self, agent: Agent, screen: Screen) -> None:
+        self.agent = agent
+        self.screen = screen
+        self.leaving = ""
+        self._journal = agent.journal
+        self._context = agent.toolbox.context
+        self._undo = Undo(agent.journal, agent.changes, agent.subgoals)
+
+    @classmethod
+    def meanings(cls) -> dict[str, str]:
+        return {f"/{name}": getattr(cls, name).__doc__.rstrip(".") for name in NAMES}
+
+    def run(self, name: str, argument: str) -> None:
+        if name[1:] not in NAMES:
+            close = difflib.get_close_matches(name[1:], NAMES, n=1)
+            raise UsageError(f"There is no {name}. " + (f"Did you mean /{close[0]}?" if close else "See /help."))
+        if argument and name not in ("/recall", "/rewind", "/model", "/fold"):
+            raise UsageError(f"{name} takes no argument.")
+        getattr(self, name[1:])(argument)
+
+    def shell(self, command: str) -> None:
+        if not command:
+            raise UsageError("Put a command after the !, as in: !git status")
+        shell = self._context.shell
+        capture = shell.capture(16_000)
+
+        def show(tail: str) -> None:
+            self._journal.tell(Activity(command, tail))
+
+        with self.screen.working():
+            show("")
+            finished = shell.run(command, capture, 86_400, on_output=show, confined=False)
+        output = f"{capture.text().rstrip()}\n[{exit_words(finished.exit_code)}]".lstrip("\n")
+        self._say(output)
+        text = notice("user-command", command=command, output=clip(output, self._context.limit))
+        self._journal.record(Notice("command", text, capture.path.name if capture.path else None))
+
+    def subgoals(self, _: str) -> None:
+        """The subgoals, with raw and folded sizes."""
+        self.screen.print(overviews.subgoals(self._journal.memory))
+
+    def recall(self, what: str) -> None:
+        """N: bring subgoal N's raw steps back. TEXT: search all steps."""
+        if not what:
+            raise UsageError("Give a subgoal's number (see /subgoals), or text to find.")
+        source = Recall(self._journal.memory.history, self._journal.log.output_lines, self._context.files.changed_since)
+        if not what.isdecimal():
+            self._say(clip("".join(source.text(query=what)), 16_000).rstrip())
+            return
+        self._say("".join(source.text(subgoal=int(what))).rstrip())
+        text, pages = page_of(source.text(subgoal=int(what)), 1, self._context.limit * 2)
+        text += f"\n[cut here; recall subgoal={what} page=3 has more]" * (pages > 1)
+        self._journal.record(Notice("recall", notice("recalled", number=what, text=text)))
+        extent = "The first part of this is" if pages > 1 else "This is"
+        self._say(f"{extent} back in the model's context for the next turn.", "cyan")
+
+    def context(self, _: str) -> None:
+        """What fills the window."""
+        self.screen.print(overviews.context(self.agent, self.screen.console.width))
+
+    def fold(self, outcome: str) -> None:
+        """Close the open subgoal now; any text is its outcome."""
+        if not self._journal.memory.view.foldable("own"):
+            raise UsageError("There is nothing to fold: the open subgoal has no steps.")
+        self.agent.subgoals.close(Report(outcome=outcome), "own")
+
+    def diff(self, _: str) -> None:
+        """What this session has changed."""
+        taken = [event for event in self._journal.events if isinstance(event, Checkpoint)]
+        checkpoints, patch = self.agent.changes.checkpoints, b""
+        if touched := {change.path for event in taken for change in event.changed}:
+            patch = checkpoints.patch(taken[0].tree, self.agent.changes.now(), touched)
+        self.screen.print(blocks.diff(patch.decode(errors="replace"), wrap=True) if patch else "No changes.")
+
+    def verify(self, _: str) -> None:
+        """Run the check."""
+        with self.screen.working():
+            if not self.agent.verifier.run_for_user():
+                raise UsageError("There is no check. Start hicode with --verify CMD.")
+
+    def undo(self, _: str) -> None:
+        """Take back the last turn's file changes."""
+        self._undo.last_turn()
+
+    def redo(self, _: str) -> None:
+        """Bring back what was last undone or rewound."""
+        self._undo.redo()
+
+    def rewind(self, number: str) -> None:
+        """N: put files and memory back to the start of subgoal N."""
+        if not number.isdecimal():
+            raise UsageError("Give a subgoal's number, as in: /rewind 2. See /subgoals.")
+        self._undo.rewind(int(number))
+
+    def model(self, name: str) -> None:
+        """Show the model, or change to NAME."""
+        if name:
+            self.agent.asker.use(connect(replace(self.agent.settings, model=name)))
+        self._say(f"The model is {self.agent.asker.model.name}.")
+
+    def cost(self, _: str) -> None:
+        """Tokens and money so far."""
+        self._say(blocks.usage_words(self._journal.memory.history.usage))
+
+    def new(self, _: str) -> None:
+        """Start a new session."""
+        self.leaving = "new"
+
+    def help(self, _: str) -> None:
+        """This list."""
+        self.screen.print(blocks.pairs(list((self.meanings() | KEYS).items())))
+
+    def exit(self, _: str) -> None:
+        """Leave; so does Ctrl-D."""
+        self.leaving = "exit"
+
+    def _say(self, text: str, style: str = "") -> None:
+        self.screen.print(blocks.plain(text, style))

@@ -1,0 +1,114 @@
+"""The live region at the bottom of the screen: what is streaming in, a timer, and the footer."""
+
+import contextlib
+import os
+import sys
+import termios
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
+from rich.console import Console, Group, RenderableType
+from rich.segment import SegmentLines
+
+from hicode.events import Activity
+from hicode.text import one_line, printable
+from hicode.ui import blocks
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+    from hicode.agent import Agent
+
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+def footer(agent: "Agent", width: int) -> str:
+    """On a narrow screen the subgoal's title gives way first, then the model's name."""
+    history, window = agent.journal.memory.history, agent.asker.known_window
+    used, usage = agent.asker.gauge.corrected(agent.journal.memory.view.tokens), history.usage
+    context = f"ctx {blocks.tokens(used)}" + (f" {used / window:.0%}" if window else "")
+    cached = f" {usage.cached_tokens / usage.input_tokens:.0%} cached" if usage.input_tokens else ""
+    spent = f"↑{blocks.tokens(usage.input_tokens)} ↓{blocks.tokens(usage.output_tokens)}{cached}"
+    figures = f"{context} · {spent} · {'$?' if usage.cost is None else blocks.money(usage.cost)}"
+    left = blocks.row(
+        one_line(printable(f"{agent.asker.model.name} · #{history.current.number} {history.current.goal}"), 200)
+    )
+    left.truncate(max(1, width - cell_len(figures) - 4), overflow="ellipsis")
+    return f"{left.plain} · {figures}"
+
+
+class Status:
+    def __init__(self, console: Console) -> None:
+        self.activity = Activity("starting")
+        self.streamed = ""
+        self.agent: Agent | None = None
+        self._console = console
+        self._started = 0.0
+        self._region: Live | None = None
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator[None]:
+        self._started, self.activity, self.streamed = time.monotonic(), Activity("starting"), ""
+        self._start()
+        try:
+            yield
+        finally:
+            self._stop()
+
+    @contextlib.contextmanager
+    def hidden(self) -> Iterator[None]:
+        was_shown = self._region is not None
+        self._stop()
+        try:
+            yield
+        finally:
+            if was_shown:
+                self._start()
+
+    def _render(self) -> RenderableType:
+        console, elapsed = self._console, time.monotonic() - self._started
+        parts: list[RenderableType] = []
+        if streamed := self.streamed.strip():
+            lines = console.render_lines(blocks.indented(blocks.markdown(streamed[-6000:])), pad=False)
+            parts.append(SegmentLines(lines[-max(1, console.height - 6) :], new_lines=True))
+        elif self.activity.output:
+            parts.append(blocks.tail("\n".join(self.activity.output[-2000:].split("\n")[-4:])))
+        spinner = SPINNER[int(elapsed * 8) % len(SPINNER)]
+        parts.append(
+            blocks.row(f"{spinner} {elapsed:.0f}s · Ctrl-C stops · {one_line(self.activity.label, 200)}", "cyan")
+        )
+        if self.agent:
+            parts.append(blocks.row(footer(self.agent, console.width), "dim"))
+        return Group(*parts)
+
+    def _start(self) -> None:
+        from rich.live import Live
+
+        if not self._console.is_dumb_terminal:
+            _echo(False)  # what the user types ahead would tear the region
+            self._region = Live(
+                console=self._console,
+                get_renderable=self._render,
+                transient=True,
+                refresh_per_second=8,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._region.start(refresh=True)
+
+    def _stop(self) -> None:
+        if self._region:
+            with contextlib.suppress(OSError):
+                self._region.stop()
+            self._region = None
+            _echo(True)
+
+
+def _echo(on: bool) -> None:
+    with contextlib.suppress(termios.error, OSError, ValueError, AttributeError):
+        if os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp():  # a background job would be stopped for trying
+            modes = termios.tcgetattr(sys.stdin)
+            modes[3] = modes[3] | termios.ECHO if on else modes[3] & ~termios.ECHO
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, modes)

@@ -1,0 +1,110 @@
+"""Undo, rewind and redo. Each is one more event, so each can itself be taken back."""
+
+from collections.abc import Sequence
+
+from hicode.changes import Changes
+from hicode.errors import UsageError
+from hicode.events import (
+    Checkpoint,
+    Edit,
+    Event,
+    Info,
+    Notice,
+    Report,
+    Restoration,
+    Restored,
+    Rewound,
+    SubgoalClosed,
+    ToolResult,
+    UserMessage,
+)
+from hicode.interrupts import shielded
+from hicode.journal import Journal
+from hicode.prompting import notice
+from hicode.subgoals import Subgoals
+from hicode.text import some
+from hicode.workspace.git import GitError
+from hicode.workspace.restore import revert
+
+
+class Undo:
+    def __init__(self, journal: Journal, changes: Changes, subgoals: Subgoals) -> None:
+        self._journal = journal
+        self._checkpoints = changes.checkpoints
+        self._subgoals = subgoals
+
+    def last_turn(self) -> Restored | None:
+        start = self._journal.last_index(UserMessage)
+        if start is None or not (edits := self._edits_since(start)):
+            self._journal.record(Info("The last turn changed no files that a checkpoint holds, so nothing was undone."))
+            return None
+        return self._restore("undo", edits, start)
+
+    def redo(self) -> Restored | None:
+        events, index = self._journal.events, self._journal.last_index(Restored)
+        last = None if index is None else events[index]
+        if index is None or not isinstance(last, Restored) or last.action == "redo":
+            raise UsageError("There is no undo or rewind to take back.")
+        if isinstance(rewound := events[index - 1], Rewound):
+            return self.rewind(rewound.kept_as)
+        return self._restore("redo", last.edits, index)
+
+    def rewind(self, number: int) -> Restored | None:
+        journal, history = self._journal, self._journal.memory.history
+        if not 1 <= number <= len(history.begun):
+            raise UsageError(f"There is no subgoal {number}; there are {len(history.begun)}.")
+        ends = (index for index, event in enumerate(journal.events) if isinstance(event, SubgoalClosed | Rewound))
+        start = [0, *ends][number - 1]
+        edits = self._edits_since(start)
+        with shielded():
+            if history.current.events:
+                self._subgoals.close(Report("abandoned"), "own")
+            return self._restore("rewind", edits, start, Rewound(number, kept_as=history.current.number))
+
+    def _restore(
+        self, action: Restoration, edits: Sequence[Edit], start: int, rewound: Rewound | None = None
+    ) -> Restored:
+        journal, history = self._journal, self._journal.memory.history
+        with shielded():
+            if rewound:
+                journal.record(rewound)
+            try:
+                done, conflicts = revert(self._checkpoints.git.folder, self._checkpoints.git, edits)
+            except GitError as error:
+                raise UsageError(f"This session's checkpoints cannot be read: {error}") from None
+            by_tools = {
+                event.change.path for event in journal.events[start:] if isinstance(event, ToolResult) and event.change
+            }
+            uncovered = tuple(sorted(by_tools - self._covered())) if action != "redo" else ()
+            restored = Restored(action, done, conflicts, uncovered)
+            if not (done or conflicts or rewound):
+                journal.record(Info("The files are already as they were; nothing was changed."))
+                return restored
+            journal.record(restored)
+            paths = some([history.shown(edit.path) for edit in done], 30) or "none"
+            left = some([history.shown(path) for path in conflicts + uncovered], 30) or "none"
+            journal.record(Notice("undo", notice(action, paths=paths, left=left)))
+        return restored
+
+    def _covered(self) -> set[str]:
+        return {
+            change.path for event in self._journal.events if isinstance(event, Checkpoint) for change in event.changed
+        }
+
+    def _edits_since(self, start: int) -> list[Edit]:
+        """The agent's changes and earlier restores, oldest first. What lies between two turns is the user's."""
+        edits: list[Edit] = []
+        tree, touched = "", set[str]()
+        events: list[Event] = self._journal.events
+        for index, event in enumerate(events):
+            if isinstance(event, Checkpoint):
+                touched = set() if event.at == "start" else touched | {change.path for change in event.changed}
+                if index > start and touched:
+                    try:
+                        edits += [edit for edit in self._checkpoints.edits(tree, event.tree) if edit.path in touched]
+                    except GitError as error:
+                        raise UsageError(f"This session's checkpoints cannot be read: {error}") from None
+                tree = event.tree
+            elif isinstance(event, Restored) and index > start:
+                edits += event.edits
+        return edits

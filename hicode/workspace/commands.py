@@ -1,0 +1,133 @@
+"""Splits a command line into the things that it would do, with a real bash parser."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any
+
+# The words of one simple command, or (">", target) for a redirection that writes.
+Part = tuple[str, ...]
+
+_WRAPPERS = {"env", "sudo", "doas", "xargs", "timeout", "nohup", "command", "exec", "nice", "time", "find", "setsid"}
+_WRAPPERS |= {"stdbuf", "builtin", "watch"}
+_SHELLS = {"sh", "bash", "dash", "zsh"}
+_ASSIGNMENT = re.compile(r"\w+\+?=")
+_GIT_OPTIONS_WITH_VALUE = {"-C", "-c", "--git-dir", "--work-tree", "--namespace"}
+_DESTROYS_OR_PUBLISHES = re.compile(
+    r"git (push|clean|restore|filter-branch|filter-repo|prune|update-ref)( |$)"
+    r"|git reset .*--(ha|me)|git (checkout|switch) (.* )?(--|\.|-f|--force|--discard-changes|-B|-C)( |$)"
+    r"|git stash (drop|clear)|git (branch|tag) (.* )?(-[a-z]*[DdfM]|--delete|--force)|git reflog (expire|delete)"
+    r"|git gc .*--prune|git worktree remove|(rm|mv) (.*[ /])?\.git(/|$| )"
+    r"|(npm|pnpm|yarn|cargo|uv|poetry) publish|twine upload|docker push|gh (pr (create|merge)|release create)"
+)
+
+
+class _Opaque(Exception):
+    pass
+
+
+def parts_of(command: str) -> list[Part] | None:
+    """None if it cannot be parsed, or if what it runs is only known when it runs."""
+    try:
+        return list(_parse(command))
+    except (_Opaque, RecursionError, ValueError):
+        return None
+
+
+def starts_with(part: Part, rule: Part) -> bool:
+    return len(part) >= len(rule) and all(map(fnmatchcase, part, rule))
+
+
+def readings(part: Part) -> list[Part]:
+    """The part, and what it may come down to without assignments, wrappers, folders and git's own options."""
+    words = part
+    while words and _ASSIGNMENT.match(words[0]):
+        words = words[1:]
+    is_wrapped = bool(words) and _program(words[0]) in _WRAPPERS
+    found = [part]
+    for start in range(len(words) if is_wrapped else min(len(words), 1)):
+        program, rest = _program(words[start]), words[start + 1 :]
+        while program == "git" and rest and rest[0].startswith("-"):
+            rest = rest[2:] if rest[0] in _GIT_OPTIONS_WITH_VALUE else rest[1:]
+        found.append((program, *rest))
+    return found
+
+
+def is_risky(part: Part) -> bool:
+    return any(_DESTROYS_OR_PUBLISHES.match(" ".join(reading)) for reading in readings(part))
+
+
+def _program(word: str) -> str:
+    return word.rpartition("/")[2]
+
+
+@cache
+def _parser() -> Any:
+    import tree_sitter
+    import tree_sitter_bash
+
+    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+
+
+def _parse(command: str) -> Iterator[Part]:
+    root = _parser().parse(command.encode()).root_node
+    if root.has_error or re.search(r"\w\\\n\w", command):  # bash joins such a word; the parser splits it
+        raise _Opaque
+    yield from _walk(root)
+
+
+def _walk(node: Any) -> Iterator[Part]:
+    children = node.named_children
+    if node.type == "command":
+        yield from _command(node)
+    elif node.type in ("declaration_command", "unset_command"):
+        yield tuple(_word(child) for child in node.children)
+    elif node.type == "variable_assignment" and node.parent.type not in ("command", "declaration_command"):
+        yield (_word(node),)  # PATH=... changes what an allowed name runs
+    elif node.type == "file_redirect":
+        operator = next(child.type for child in node.children if not child.is_named)
+        target = next(map(_word, node.children_by_field_name("destination")), "-")
+        if ">" in operator and target != "/dev/null" and not ("&" in operator[1:] and re.fullmatch(r"\d+|-", target)):
+            yield (">", target)
+    elif node.type == "heredoc_redirect":
+        is_quoted = re.search(rb"['\"\\]", next(child.text for child in children if child.type == "heredoc_start"))
+        if not is_quoted and b"`" in node.text:  # the parser does not see these substitutions
+            raise _Opaque
+    elif node.type in ("word", "regex") and re.search(rb"(?<!\\)(`|\$\()", node.text):
+        raise _Opaque
+    for child in children:
+        yield from _walk(child)
+
+
+def _command(node: Any) -> Iterator[Part]:
+    name = node.child_by_field_name("name")
+    if name is None or re.search(rb"[$`*?{]", name.text):
+        raise _Opaque
+    words = [_word(child) for child in node.named_children if not child.type.endswith("_redirect")]
+    # The parser takes arguments that follow a redirection for more of its target.
+    statement = node
+    while statement.parent.type in ("list", "pipeline") and statement.next_named_sibling is None:
+        statement = statement.parent
+    if statement.parent.type == "redirected_statement":
+        for redirect in statement.parent.children_by_field_name("redirect"):
+            words += map(_word, redirect.children_by_field_name("destination")[1:])
+    yield (part := tuple(words))
+    for program, *rest in readings(part)[1:]:
+        if program == "eval":
+            yield from _parse(" ".join(rest))
+        elif program in _SHELLS:
+            flag = next((index for index, word in enumerate(rest) if re.fullmatch(r"-[a-z]*c[a-z]*", word)), None)
+            if flag is not None and rest[flag + 1 :]:
+                yield from _parse(rest[flag + 1])
+            elif all(word.startswith("-") for word in rest):  # it runs its standard input
+                raise _Opaque
+
+
+def _word(node: Any) -> str:
+    text: str = node.text.decode()
+    try:
+        return " ".join(shlex.split(text))
+    except ValueError:
+        return text

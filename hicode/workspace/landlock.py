@@ -1,0 +1,46 @@
+"""Landlock, the Linux kernel's own way for a process to give up writing outside some folders."""
+
+import ctypes
+import os
+import struct
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_NO_NEW_PRIVILEGES = 38
+_PATH_BENEATH = 1
+_WRITE_FILE, _TRUNCATE = 1 << 1, 1 << 14
+_MAKE_DEVICES = 1 << 6 | 1 << 11
+_WRITES = _WRITE_FILE | sum(1 << bit for bit in range(4, 15))  # remove, make, move and truncate
+_LEAST_VERSION = 3  # Linux 6.2; before it, any file could still be truncated
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm")
+
+
+def available() -> bool:
+    return sys.platform == "linux" and int(ctypes.CDLL(None).syscall(_CREATE_RULESET, None, 0, 1)) >= _LEAST_VERSION
+
+
+def confinement(writable: Iterable[Path]) -> Callable[[], None]:
+    """A function for a child to call between fork and exec. It does next to nothing there, where little is safe."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    syscall, prctl = libc.syscall, libc.prctl
+    ruleset = _checked(syscall(_CREATE_RULESET, struct.pack("Q", _WRITES), 8, 0))
+    for path in [*writable, *map(Path, _DEVICES)]:
+        if path.exists():
+            descriptor = os.open(path, getattr(os, "O_PATH", 0))
+            access = _WRITES & ~_MAKE_DEVICES if path.is_dir() else _WRITE_FILE | _TRUNCATE
+            _checked(syscall(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", access, descriptor), 0))
+            os.close(descriptor)
+
+    def confine() -> None:
+        _checked(prctl(_NO_NEW_PRIVILEGES, 1, 0, 0, 0))
+        _checked(syscall(_RESTRICT_SELF, ruleset, 0))
+
+    return confine
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"Landlock: {os.strerror(ctypes.get_errno())}")
+    return result

@@ -1,0 +1,77 @@
+"""Takes changes back, file by file, and never over something that somebody changed since."""
+
+import contextlib
+import hashlib
+import os
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+
+from hicode.events import Edit
+from hicode.textfile import write_atomically
+from hicode.workspace.git import Git
+
+LINK, EXECUTABLE, PLAIN = "120000", "100755", "100644"
+
+
+def revert(root: Path, store: Git, edits: Sequence[Edit]) -> tuple[tuple[Edit, ...], tuple[str, ...]]:
+    """Given edits, oldest first, returns those that took them back, and the paths that were left alone."""
+    present = {path: _state(root / path) for path in {edit.path for edit in edits}}
+    wanted, conflicts = dict(present), set()
+    for edit in reversed(edits):
+        if wanted[edit.path] == edit.after and edit.path not in conflicts:
+            wanted[edit.path] = edit.before
+        elif wanted[edit.path] != edit.before:
+            conflicts.add(edit.path)
+    done = []
+    # Removals first: they make room where a file and a folder have swapped.
+    for path in sorted(present, key=lambda path: (wanted[path] is not None, path)):
+        if wanted[path] != present[path]:
+            try:
+                _put(root, root / path, wanted[path], store)
+                done.append(Edit(path, present[path], wanted[path]))
+            except OSError:
+                conflicts.add(path)
+    return tuple(done), tuple(sorted(conflicts))
+
+
+def _state(path: Path) -> str | None:
+    """Its mode and blob, as git would name them."""
+    try:
+        mode = path.lstat().st_mode
+        if stat.S_ISDIR(mode) or path.parent.resolve() != path.parent:
+            return None
+        if stat.S_ISLNK(mode):
+            kind, data = LINK, os.fsencode(os.readlink(path))
+        elif stat.S_ISREG(mode):
+            kind, data = EXECUTABLE if mode & stat.S_IXUSR else PLAIN, path.read_bytes()
+        else:
+            return "special"
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        return "unreadable"
+    return f"{kind} {hashlib.sha1(b'blob %d%c' % (len(data), 0) + data).hexdigest()}"
+
+
+def _put(root: Path, path: Path, state: str | None, store: Git) -> None:
+    if path.parent.resolve() != path.parent:
+        raise OSError("a link is in the way")
+    if state is None:
+        path.unlink()
+        with contextlib.suppress(OSError):
+            for folder in path.parents[: len(path.parts) - len(root.parts) - 1]:
+                folder.rmdir()
+        return
+    kind, blob = state.split()
+    data = store("cat-file", "blob", blob)
+    if path.is_symlink() or kind == LINK:
+        path.unlink(missing_ok=True)
+    if kind == LINK:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(os.fsdecode(data))
+        return
+    write_atomically(path, data)
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if bool(mode & stat.S_IXUSR) != (kind == EXECUTABLE):
+        path.chmod(mode | (mode & 0o444) >> 2 if kind == EXECUTABLE else mode & ~0o111)

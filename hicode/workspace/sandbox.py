@@ -1,0 +1,133 @@
+"""Confines what commands can write: with bubblewrap where it works, else with Landlock."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from hicode.errors import UsageError
+from hicode.settings import Settings
+from hicode.workspace import landlock
+from hicode.workspace.location import Location
+
+_BASE = ["--ro-bind", "/", "/", "--dev", "/dev", "--cap-drop", "ALL"]
+_NO_WRITE = re.compile(r"Read-only file system|EROFS|Permission denied|EACCES|could not (write|lock) config", re.I)
+_NO_NETWORK = re.compile(r"Network is unreachable|name resolution|resolve host|Connection refused|to connect|EAI_AGAIN")
+
+
+class Sandbox:
+    """`guarded` folders stay read-only even inside a writable one, where bubblewrap is in use."""
+
+    def __init__(self, location: Location, settings: Settings, guarded: Sequence[Path] = ()) -> None:
+        self._location = location
+        self._settings = settings
+        self._guarded = guarded
+        if settings.no_network and self.kind != "bubblewrap":
+            raise UsageError("--no-network needs the bubblewrap sandbox. Install bubblewrap and leave the sandbox on.")
+        # The workspace may itself lie in /tmp, so a read-only run gets a temporary folder of its own.
+        self._scratch = tempfile.mkdtemp(prefix="hicode-") if settings.read_only else None
+        self.temporary = self._scratch or tempfile.gettempdir()
+
+    @cached_property
+    def kind(self) -> Literal["bubblewrap", "landlock"] | None:
+        if self._settings.no_sandbox:
+            return None
+        if _bubblewrap_works(self._settings.no_network):
+            return "bubblewrap"
+        return "landlock" if landlock.available() else None
+
+    @cached_property
+    def writable(self) -> list[Path]:
+        if self._scratch:
+            return [Path(self._scratch)]
+        chosen = [self._location.root / os.path.expanduser(path) for path in self._settings.writable]
+        for cache in [*_caches(), *chosen]:
+            with contextlib.suppress(OSError):
+                cache.mkdir(parents=True, exist_ok=True)
+        temporary = map(Path, ("/tmp", "/var/tmp", self.temporary))
+        paths = [*temporary, *_caches(), *chosen, self._location.root, *self._location.git_folders]
+        return sorted({path.resolve() for path in paths if path.exists()})
+
+    @cached_property
+    def prefix(self) -> list[str]:
+        """What goes before a command."""
+        if self.kind != "bubblewrap":
+            return []
+        arguments = [shutil.which("bwrap") or "bwrap", *_BASE, *["--unshare-net"] * self._settings.no_network]
+        for path in self.writable:
+            arguments += ["--bind-try", str(path), str(path)]
+        for path in [
+            *(path for path in self._guarded if not self._location.root.is_relative_to(path)),
+            *self._git_controls(),
+        ]:
+            arguments += ["--ro-bind-try", str(path), str(path)]
+        return [*arguments, "--"]
+
+    @cached_property
+    def before_exec(self) -> Callable[[], None] | None:
+        return landlock.confinement(self.writable) if self.kind == "landlock" else None
+
+    def explain(self, output: str) -> str:
+        """A program's own error does not say that a sandbox was behind it."""
+        if self.kind and _NO_WRITE.search(output):
+            if self._scratch:
+                return "[sandbox: this run is --read-only; only $TMPDIR can be written]"
+            return (
+                "[sandbox: writes outside the workspace, temporary folders and caches, and to git's hooks and config, "
+                "are blocked. The user can allow a folder with the `writable` setting, or pass --no-sandbox]"
+            )
+        if self._settings.no_network and _NO_NETWORK.search(output):
+            return "[sandbox: the network is cut off. The user can allow it by leaving out --no-network]"
+        return ""
+
+    def close(self) -> None:
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _git_controls(self) -> list[Path]:
+        """What could make git run a program later, outside the sandbox."""
+        folders = set(self._location.git_folders)
+        folders |= {
+            head.parent for folder in folders for depth in ("*", "*/*") for head in folder.glob(f"modules/{depth}/HEAD")
+        }
+        if self._location.git_folders and not self._scratch:
+            with contextlib.suppress(OSError):  # only what exists can be made read-only
+                (self._location.git_folders[-1] / "hooks").mkdir(exist_ok=True)
+        paths = [folder / name for folder in folders for name in ("hooks", "config", "config.worktree", "commondir")]
+        pointer = self._location.root / ".git"
+        return [path.resolve() for path in sorted(paths)] + [pointer] * pointer.is_file()
+
+
+def _bubblewrap_works(without_network: bool) -> bool:
+    command = ["bwrap", *_BASE, *["--unshare-net"] * without_network, "--", "true"]
+    try:
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def _caches() -> list[Path]:
+    """Those of the installed build tools. Not all of ~/.cache or ~/.cargo: programs are run from there."""
+
+    def place(variable: str, default: Path) -> Path:
+        return Path(os.environ.get(variable, "").partition(os.pathsep)[0] or default)
+
+    home = Path.home()
+    cache, cargo = place("XDG_CACHE_HOME", home / ".cache"), place("CARGO_HOME", home / ".cargo")
+    go = place("GOPATH", home / "go") / "pkg"
+    by_program = {
+        "pip": [place("PIP_CACHE_DIR", cache / "pip")],
+        "uv": [place("UV_CACHE_DIR", cache / "uv")],
+        "npm": [place("npm_config_cache", home / ".npm")],
+        "cargo": [cargo / "registry", cargo / "git"],
+        "go": [place("GOCACHE", cache / "go-build"), place("GOMODCACHE", go / "mod"), go / "sumdb"],
+    }
+    return [
+        path for program, paths in by_program.items() if shutil.which(program) for path in paths if path.is_absolute()
+    ]
