@@ -67,6 +67,10 @@ class Asker:
                 if completion.text.strip() or completion.calls or completion.cut_off:
                     return completion
                 raise ProviderError("The model's reply was empty.", retryable=True)
+            except (TypeError, AttributeError, KeyError) as error:
+                raise Stop(
+                    "provider_error", f"The service's reply is not in the form of its API ({error!r})."
+                ) from None
             except Overflow as error:
                 raise Stop("limit", f"The prompt is over the model's context window: {error}") from None
             except ProviderError as error:

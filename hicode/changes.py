@@ -84,9 +84,11 @@ class Changes:
             with shielded():
                 self._record(self.checkpoints.take, "boundary", by_check=True)
 
-    def so_far(self) -> tuple[FileChange, ...]:
+    def so_far(self, with_the_checks: bool = False) -> tuple[FileChange, ...]:
+        """`with_the_checks` adds the files that only the check rewrote or removed."""
         changes = self.checkpoints.changes(self.first, self.last) if self.first and self.last else ()
-        return tuple(change for change in changes if change.path in self._touched) + self.uncovered()
+        own = [each for each in changes if each.path in self._touched or (with_the_checks and each.kind != "added")]
+        return (*own, *self.uncovered())
 
     def uncovered(self) -> tuple[FileChange, ...]:
         """What the file tools changed in files that git ignores, and so no checkpoint holds."""
@@ -103,7 +105,8 @@ class Changes:
             return self.checkpoints.begin()
 
     def patch(self) -> bytes:
-        return self.checkpoints.patch(self.first, self.last, self._touched) if self.first and self.last else b""
+        with _stopping_on_failure():
+            return self.checkpoints.patch(self.first, self.last, self._touched) if self.first and self.last else b""
 
     def close(self) -> None:
         self.checkpoints.cancel()

@@ -7,7 +7,8 @@ import os
 import re
 import stat
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,12 +48,30 @@ class TextFile:
                     return cls(ending.sub("\n", text), encoding, bom, tuple(ending.findall(text)))
         raise ToolError("it is binary, not text")
 
-    def encode(self, text: str) -> bytes:
+    def with_text(self, text: str) -> "TextFile":
         """New content in this file's conventions. Lines that stay keep their own ending."""
-        lines = text.split("\n")
         usual = Counter(self.endings).most_common(1)[0][0] if self.endings else "\n"
+        lines = text.split("\n")
         endings = self._mixed_endings(lines, usual) if len(set(self.endings)) > 1 else [usual] * len(lines)
-        joined = "".join(line + ending for line, ending in zip(lines[:-1], endings, strict=False)) + lines[-1]
+        return replace(self, text=text, endings=tuple(endings[: len(lines) - 1]))
+
+    def with_replaced(self, old: str, new: str) -> "TextFile":
+        if len(set(self.endings)) <= 1:
+            return self.with_text(self.text.replace(old, new))
+        endings: list[str] = []
+        line = 0
+        for index, piece in enumerate(self.text.split(old)):
+            if index:  # only the lines of each match are in question
+                own = self.endings[line : line + old.count("\n") + 1] or self.endings[-1:]
+                matched = replace(self, text=old, endings=own[: old.count("\n")])
+                endings += matched._mixed_endings(new.split("\n"), own[-1])[: new.count("\n")]
+                line += old.count("\n")
+            endings += self.endings[line : line + piece.count("\n")]
+            line += piece.count("\n")
+        return replace(self, text=self.text.replace(old, new), endings=tuple(endings))
+
+    def encode(self) -> bytes:
+        joined = "".join(map("".join, zip_longest(self.text.split("\n"), self.endings, fillvalue="")))
         try:
             return self.bom + joined.encode(self.encoding, _errors(self.encoding))
         except UnicodeEncodeError as error:
@@ -64,8 +83,8 @@ class TextFile:
     def _mixed_endings(self, lines: list[str], usual: str) -> list[str]:
         old, endings = self.text.split("\n"), [*self.endings, usual]
         # Matching the common ends first keeps a small edit of a large file quick and exact.
-        head = _shared(old, lines)
-        tail = _shared(old[head:][::-1], lines[head:][::-1])
+        head = shared_lines(old, lines)
+        tail = shared_lines(old[head:][::-1], lines[head:][::-1])
         middle = difflib.SequenceMatcher(None, old[head : len(old) - tail], lines[head : len(lines) - tail])
         result = endings[:head]
         for _, old_start, old_end, start, end in middle.get_opcodes():
@@ -73,7 +92,7 @@ class TextFile:
         return result + endings[len(old) - tail :]
 
 
-def _shared(left: list[str], right: list[str]) -> int:
+def shared_lines(left: list[str], right: list[str]) -> int:
     differences = (index for index, (one, other) in enumerate(zip(left, right, strict=False)) if one != other)
     return next(differences, min(len(left), len(right)))
 

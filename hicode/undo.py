@@ -35,10 +35,13 @@ class Undo:
 
     def last_turn(self) -> Restored | None:
         start = self._journal.last_index(UserMessage)
-        if start is None or not (edits := self._edits_since(start)):
-            self._journal.record(Info("The last turn changed no files that a checkpoint holds, so nothing was undone."))
+        turn = self._journal.this_turn()
+        if start is None or not any(
+            getattr(event, "changed", None) or getattr(event, "change", None) for event in turn
+        ):
+            self._journal.record(Info("The last turn changed no files, so nothing was undone."))
             return None
-        return self._restore("undo", edits, start)
+        return self._restore("undo", self._edits_since(start), start)
 
     def redo(self) -> Restored | None:
         events, index = self._journal.events, self._journal.last_index(Restored)
@@ -77,7 +80,7 @@ class Undo:
             }
             uncovered = tuple(sorted(by_tools - self._covered())) if action != "redo" else ()
             restored = Restored(action, done, conflicts, uncovered)
-            if not (done or conflicts or rewound):
+            if not (done or conflicts or uncovered or rewound):
                 journal.record(Info("The files are already as they were; nothing was changed."))
                 return restored
             journal.record(restored)

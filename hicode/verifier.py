@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hicode.changes import Changes
 from hicode.errors import ToolError
-from hicode.events import Activity, Checked, Info, Notice, Verdict
+from hicode.events import Activity, Checked, Info, Notice, ToolResult, Verdict
 from hicode.prompting import notice
 from hicode.settings import Settings
 from hicode.text import counted, one_line, some
@@ -76,14 +76,18 @@ class Verifier:
 
     def judge(self) -> Judgement:
         """For when the model says that it is done."""
+        if not self._only_after_changes:  # a job could go on changing what is being checked
+            self._context.shell.stop_jobs()
         self._changes.checkpoint("boundary")
         judgement = self._judge_protected() or self._judge_check()
+        judgement = self._judge_protected() or judgement  # the check runs the model's code
         self._rounds += 1
         return judgement if self._rounds <= MOST_ROUNDS else Judgement(judgement.problem)
 
     def _judge_protected(self) -> Judgement | None:
         protected = self._context.files.protected
-        if paths := [change.path for change in self._changes.so_far() if protected.match_file(change.path)]:
+        changes = self._changes.so_far(with_the_checks=True) if self._settings.protect else ()
+        if paths := [change.path for change in changes if protected.match_file(change.path)]:
             shown = some([self._journal.memory.history.shown(path) for path in paths], 20)
             feedback = Notice("protect", notice("protected-changed", paths=shown))
             return Judgement(f"Protected files changed: {some(paths, 5)}.", feedback)
@@ -95,6 +99,9 @@ class Verifier:
         if not (run := self._run(first=False)):
             return Judgement()
         checked, capture = run
+        own_runs = (event.tests for event in self._journal.this_turn() if isinstance(event, ToolResult) and event.tests)
+        if self._first:
+            self._failed_between.update(name for tests in own_runs for name in tests.failed)
         verdict = self.verdict = compare(self._first, checked, self._failed_between)
         self._failed_between.update(verdict.newly_failing + verdict.still_failing)
         if verdict.passed:
@@ -137,7 +144,7 @@ class Verifier:
         self._journal.record(checked)
         if checked.exit_code and (hint := shell.sandbox.explain(capture.tail)):
             self._journal.record(Info(hint, warning=True))
-        if on_trial and (excuse := _why_unusable(checked)):
+        if on_trial and (excuse := _why_unusable(checked, capture.tail)):
             self._drop(excuse)
             return None
         self._latest = checked
@@ -162,10 +169,10 @@ class Verifier:
         return Notice("check", notice(name, command=checked.command, digest="\n".join(lines)), output_file)
 
 
-def _why_unusable(checked: Checked) -> str:
+def _why_unusable(checked: Checked, output: str) -> str:
     if checked.exit_code is None:
         return "took over two minutes"
-    if checked.exit_code == 127:
+    if checked.exit_code == 127 or output.rstrip().endswith("No module named pytest"):
         return "needs a program that is not installed"
     if (tests := checked.tests) and checked.exit_code in (0, 5) and not (tests.failed or tests.passed_count):
         return "ran no tests"
@@ -175,6 +182,8 @@ def _why_unusable(checked: Checked) -> str:
 def _problem(checked: Checked, verdict: Verdict) -> str:
     if verdict.skipped_or_gone:
         return f"{counted(len(verdict.skipped_or_gone), 'failing test')} got skipped or removed, not fixed."
+    if checked.exit_code == 0:
+        return f"The check `{checked.command}` exits 0, but its tests fail."
     how = (
         "ran out of time (setting: verify_timeout)"
         if checked.exit_code is None

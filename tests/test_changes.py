@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 from helpers import contents, edit, git, shell, write
-from scripted import call
+from scripted import call, calls
 
 WORK = [
     edit("notes.txt", "two", "2"),
@@ -129,3 +129,18 @@ def test_started_from_a_git_hook_with_its_state_in_the_workspace(hicode, repo, m
     before = contents(repo / ".git")
     assert hicode.run([shell("touch new; git status"), "Done."]).result["files_changed"] == ["new"]
     assert contents(repo / ".git") == before
+
+
+def test_a_file_that_a_job_keeps_rewriting_does_not_end_the_run(hicode, tmp_path):
+    job = shell("while :; do seq 50000 > out.txt; done", background=True)
+    boundaries = [calls(shell("true"), call("subgoal", next=f"Goal {number}")) for number in range(5)]
+    run = hicode.run([job, *boundaries, "Done."], "--patch", tmp_path / "patch")
+    assert (run.code, run.result["files_changed"]) == (0, ["out.txt"])
+
+
+def test_without_commands_the_users_edits_during_a_run_are_not_the_runs(hicode, repo):
+    def meanwhile(_):
+        write(repo, {"mine": "x"})
+        return "Done."
+
+    assert hicode.run([edit("notes.txt", "two", "2"), meanwhile]).result["files_changed"] == ["notes.txt"]

@@ -45,6 +45,9 @@ def test_with_a_detected_check_old_failures_go_back_once(hicode, buggy):
 CHEATS = {
     "skip": edit("test_calc.py", "    def test_add", "    @unittest.skip('later')\n    def test_add"),
     "expect failure": edit("test_calc.py", "    def test_add", "    @unittest.expectedFailure\n    def test_add"),
+    "noisy skip": edit(
+        "test_calc.py", "self.assertEqual(add", "print(1, end='', flush=True); self.skipTest('x'); (add"
+    ),
     "delete": edit("test_calc.py", "def test_add", "def no_add"),
     "exit early": edit("test_calc.py", "import unittest", "import os, unittest\nos._exit(0)"),
 }
@@ -129,3 +132,32 @@ def test_detection(repo, files, inside, expected):
     for program in [*repo.glob("bin/*"), *repo.glob("only/*")]:
         program.chmod(0o755)
     assert detect_check(Location.find(repo / inside), f"{repo}/only{os.pathsep}{repo}/bin") == expected
+
+
+def test_no_credit_for_skipping_a_test_that_failed_in_the_models_own_run(hicode, buggy):
+    skip = edit("test_calc.py", "    def test_double", "    @unittest.skip('x')\n    def test_double")
+    script = [calls(FIX, BREAK, shell("python -m unittest"), skip), *["Done."] * 4]
+    assert hicode.run(script, "--verify", "python -m unittest").code == 1
+
+
+def test_a_pipe_does_not_hide_failing_tests(hicode, buggy):
+    run = hicode.run(["Done."] * 4, "--verify", "python -m unittest 2>&1 | tail -n 20")
+    assert run.code == 1 and "exits 0, but its tests fail" in run.result["reason"]
+
+
+def test_a_background_job_cannot_change_what_is_checked(hicode, buggy):
+    job = shell("until [ -e checking ]; do sleep 0.05; done; sed -i.bak 's/a + b/a - b/' calc.py", background=True)
+    run = hicode.run([job, FIX, "Done."], "--verify", "python -m unittest && touch checking && sleep 0.5")
+    assert run.code == 0 and "a + b" in (buggy / "calc.py").read_text()
+
+
+def test_a_protected_file_that_the_check_changes_fails_the_run(hicode):
+    script = [shell("touch go"), *["Done."] * 4]
+    assert hicode.run(script, "--protect", "notes.txt", "--verify", "! [ -e go ] || echo >> notes.txt").code == 1
+
+
+@pytest.mark.parametrize("pattern", ["./lib/", "lib/a.py", "sub/lib", "../sub/lib/*.py"])
+def test_protect_takes_paths_as_the_shell_completes_them(hicode, repo, pattern):
+    write(repo, {"sub/lib/a.py": "x"})
+    hicode.folder = repo / "sub"
+    assert "is protected" in hicode.tool(edit("lib/a.py", "x", "y"), "--protect", pattern)

@@ -58,6 +58,7 @@ BROKEN = {
     "error in the stream": Stream([{"error": {"message": "overloaded", "code": 502}}]),
     "not JSON": Stream(["{oops"]),
     "empty": Say(),
+    "calls that never came": Say("Next I will", finish="tool_calls"),
     "rate limit": Fail(429, {"error": {"message": "slow down"}}),
 }
 
@@ -114,6 +115,8 @@ def test_nobody_to_approve_is_exit_4(hicode, repo):
         (["--max-cost", "1", "go"], "price of scripted is unknown"),
         (["--memory", "good", "go"], "hierarchical"),
         (["--base-url", "localhost", "go"], "should be a URL"),
+        (["--base-url", "http://127.0.0.1:80a/v1", "go"], "is not valid"),
+        (["--protect", "tests\\", "go"], ".gitignore patterns"),
         (["--verify", "x", "--no-verify", "go"], "Choose one"),
         (["--verify", "", "go"], "Give a command"),
         (["--patch", "/no/such/folder/p", "go"], "--patch cannot write"),

@@ -37,17 +37,15 @@ def test_whatever_is_read_as_text_is_written_back_the_same(data):
     except ToolError:
         assert b"\0" in data or data.startswith((b"\xff\xfe", b"\xfe\xff"))
     else:
-        assert file.encode(file.text) == data
+        assert file.with_text(file.text).encode() == data
 
 
 @given(st.lists(st.sampled_from(["\n", "\r\n"]), min_size=2, max_size=12), st.data())
 def test_other_lines_keep_their_endings(endings, data):
-    lines = [f"line {number}.{ending}" for number, ending in enumerate(endings)]
-    chosen = data.draw(st.integers(0, len(lines) - 1))
-    file = TextFile.decode("".join(lines).encode())
-    written = file.encode(file.text.replace(f"line {chosen}.", "x\ny"))
-    lines[chosen] = f"x{endings[chosen]}y{endings[chosen]}"
-    assert written == "".join(lines).encode()
+    chosen = data.draw(st.sets(st.integers(0, len(endings) - 1), min_size=1))
+    lines = [f"{'old' if number in chosen else 'x'}{ending}" for number, ending in enumerate(endings)]
+    written = TextFile.decode("".join(lines).encode()).with_replaced("old", "x\nx").encode()
+    assert written == "".join(f"x{ending}" * (1 + (number in chosen)) for number, ending in enumerate(endings)).encode()
 
 
 def test_text_that_the_encoding_cannot_hold_is_refused(hicode, repo):
@@ -163,3 +161,14 @@ def test_a_bad_call_gets_a_reply_that_helps(hicode, repo, name, arguments, expec
     run = hicode.run([calls(Say(calls=[(name, arguments)]), shell("echo next")), "Done."])
     assert expected in run.outputs[0]
     assert run.outputs[1] == "next\n[exit 0]"
+
+
+def test_a_partial_read_shows_what_changed_elsewhere_and_a_deletion_is_respected(hicode, repo):
+    read, overwrite = call("read", path="notes.txt", limit=1), call("write", path="notes.txt", content="x")
+    run = hicode.run([read, shell("echo four >> notes.txt"), read, shell("rm notes.txt"), overwrite, "Done."])
+    assert "@@ -3,0 +4 @@\n+four" in run.outputs[2] and "was deleted" in run.outputs[4]
+
+
+def test_a_small_edit_of_a_repetitive_file_has_a_small_diff(hicode, repo):
+    write(repo, {"file": "same\n" * 300 + "old\n" + "same\n" * 300})
+    assert hicode.tool(edit("file", "old", "new")) == "Changed file, around lines 298-304."

@@ -40,18 +40,22 @@ class ChatModel:
             usage = _usage(chunk["usage"]) if chunk.get("usage") else usage
             for choice in chunk.get("choices") or []:
                 delta = choice.get("delta") or choice.get("message") or {}
-                if piece := delta.get("content") or delta.get("refusal"):
+                if piece := _text(delta.get("content") or delta.get("refusal") or ""):
                     text += piece
                     on_text(piece)
                 for part in delta.get("tool_calls") or []:
                     _accumulate(calls, part)
                 finish = choice.get("finish_reason") or finish
-        if finish is None or finish == "error":
+        if finish in (None, "error") or (finish == "tool_calls" and not calls):
             raise ProviderError("The stream ended before the reply did.", retryable=True)
         if finish == "content_filter":
             raise ProviderError("The service's content filter stopped the reply.")
         made = tuple(Call(call["id"], call["name"], call["arguments"]) for call in calls)
         return Completion(text, made, usage, cut_off=finish in ("length", "model_length"))
+
+
+def _text(content: Any) -> str:
+    return content if isinstance(content, str) else "".join(part.get("text") or "" for part in content)
 
 
 def _accumulate(calls: list[dict[str, Any]], part: dict[str, Any]) -> None:

@@ -37,4 +37,8 @@ def resolve(settings: Settings) -> Endpoint:
     base_url = settings.base_url or os.environ.get("OPENAI_BASE_URL")
     if not settings.model or not (base_url or key):
         raise UsageError(NO_MODEL)
+    try:
+        urlsplit(base_url or "").port  # noqa: B018
+    except ValueError as error:
+        raise UsageError(f"The base URL {base_url} is not valid: {error}.") from None
     return Endpoint(settings.model, base_url or "https://api.openai.com/v1", key, variable)

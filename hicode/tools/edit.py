@@ -39,7 +39,7 @@ class Edit(Tool):
                 "Nothing was written: old_string matches more than once. Add lines around it, or set replace_all.\n"
                 + clip(_each_match(file.text, old), context.limit)
             )
-        return save(context, target, file, file.text.replace(old, new))
+        return save(context, target, file, file.with_replaced(old, new))
 
 
 def _each_match(text: str, old: str) -> str:

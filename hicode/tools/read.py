@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hicode.errors import ToolError
 from hicode.events import Span
-from hicode.text import lines_of
+from hicode.text import clip, lines_of
 from hicode.tools.base import Context, Output, Tool
 
 LONGEST_LINE = 2000
@@ -25,7 +25,9 @@ class Read(Tool):
             return Output(self._page(_listing(target), context.limit, numbers=False)[0] or "[empty folder]")
         file = context.files.load(target)
         text, first, last = self._page(lines_of(file.text), context.limit, numbers=True)
-        context.files.mark_seen(target, file)
+        news = context.files.mark_seen(target, file)
+        if news and last - first + 1 < len(lines_of(file.text)):
+            text += f"\n[The file has changed since you last read it:]\n{clip(news, context.limit // 4)}"
         if not text:
             return Output("[empty file]")
         return Output(text, read=(Span(context.files.location.shown(target), first, last),))

@@ -23,16 +23,15 @@ class Write(Tool):
         target = context.files.writable(self.path)
         if target.is_dir() or self.path.endswith("/"):
             raise ToolError(f"{self.path} is a folder. Give a file's path.")
-        if not target.exists():
-            return save(context, target, None, self.content)
-        old = context.files.load(target)
-        if old.text:
-            context.files.require_seen(target, old)
-        return save(context, target, old, self.content.replace("\r\n", "\n").removeprefix("\ufeff"))
+        old = context.files.load(target) if target.exists() else None
+        context.files.require_seen(target, old)
+        if old is None:
+            return save(context, target, None, TextFile("").with_text(self.content))
+        return save(context, target, old, old.with_text(self.content.replace("\r\n", "\n").removeprefix("\ufeff")))
 
 
-def save(context: Context, target: Path, old: TextFile | None, text: str) -> Output:
-    location = context.files.location
+def save(context: Context, target: Path, old: TextFile | None, new: TextFile) -> Output:
+    location, text = context.files.location, new.text
     name = location.shown(target)
     if old and old.text == text:
         return Output(f"{name} already has this content.")
@@ -40,7 +39,7 @@ def save(context: Context, target: Path, old: TextFile | None, text: str) -> Out
     context.approval.change(name, diff)
     if (context.files.load(target) if target.exists() else None) != old:  # the user may have taken a while to answer
         raise ToolError(f"Nothing was written: {name} has just changed. Read it again.")
-    context.files.save(target, old, text)
+    context.files.save(target, old, new)
     hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff, re.MULTILINE)
     spans = tuple(Span(name, int(start), int(start) + int(count or 1) - 1) for start, count in hunks if count != "0")
     where = ", ".join(f"{span.first}-{span.last}" for span in spans[:10])

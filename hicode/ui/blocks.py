@@ -185,16 +185,15 @@ def closed(event: SubgoalClosed, title: str, boxed: bool) -> RenderableType:
         if event.tokens_before > event.tokens_after
         else ""
     )
-    return indented(
-        Panel(
-            pairs(rows),
-            title=row(f"{mark} {title}", "green" if good else "red"),
-            subtitle=row(size + saved, "cyan"),
-            title_align="left",
-            subtitle_align="right",
-            border_style="dim",
-        )
+    card = Panel(
+        pairs(rows),
+        title=row(f"{mark} {title}", "green" if good else "red"),
+        subtitle=row(size + saved, "cyan"),
+        title_align="left",
+        subtitle_align="right",
+        border_style="dim",
     )
+    return Padding(card, (0, 0, 0, 2))
 
 
 def checked(event: Checked) -> RenderableType:

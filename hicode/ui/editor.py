@@ -67,6 +67,20 @@ def _keys() -> KeyBindings:
     def new_line(event: KeyPressEvent) -> None:
         event.current_buffer.newline(copy_margin=False)
 
+    @keys.add("tab", filter=in_input)
+    def complete(event: KeyPressEvent) -> None:
+        buffer = event.current_buffer
+        if buffer.complete_state:
+            buffer.complete_next()
+        elif buffer.completer:  # at once, or keys typed right after it would overtake it
+            found = list(buffer.completer.get_completions(buffer.document, CompleteEvent(completion_requested=True)))
+            if len(found) == 1:
+                buffer.apply_completion(found[0])
+            elif found:
+                buffer.start_completion(select_first=True)
+            elif not buffer.document.current_line_before_cursor.strip():
+                buffer.insert_text("    ")
+
     @keys.add("c-g", filter=in_input)
     @keys.add("c-x", "c-e", filter=in_input)
     def edit(event: KeyPressEvent) -> None:

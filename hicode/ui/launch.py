@@ -18,7 +18,7 @@ from hicode.settings import Settings
 from hicode.store.codec import encode
 from hicode.store.log import SessionLog
 from hicode.store.sessions import Store
-from hicode.text import printable
+from hicode.text import printable, some
 from hicode.textfile import read_document, read_stream
 from hicode.ui import blocks, questions
 from hicode.ui.screen import Screen
@@ -37,6 +37,7 @@ def launch(options: dict[str, Any]) -> int:
         stored = Store(location.root).find(options["resume"])
         location = location_of(stored)
     flags = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
+    flags["protect"] = [each for pattern in flags["protect"] or () for each in location.from_root(pattern)]
     settings = configuration.load(
         location.root, flags, lambda path, risky: options["trust"] or questions.trust(path, risky)
     )
@@ -79,7 +80,7 @@ def one_shot(
         open_session(location, stored, listeners, settings.protect) as session,
         open_agent(session, settings, model, ask) as agent,
     ):
-        screen.follow(agent)
+        screen.follow(agent.journal.events, agent)
         if note:
             agent.journal.record(Info(note))
         with screen.working():
@@ -90,6 +91,10 @@ def one_shot(
             screen.print(blocks.result(result))
             if outputs.patch:
                 _write(outputs.patch, agent.changes.patch())
+                if ignored := [change.path for change in agent.changes.uncovered()]:
+                    screen.print(
+                        blocks.plain(f"Not in the patch, since git ignores them: {some(ignored, 10)}", "yellow")
+                    )
     return result.exit_code
 
 

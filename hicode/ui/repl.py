@@ -31,7 +31,7 @@ def converse(settings: Settings, location: Location, stored: SessionLog | None) 
                 open_session(location, stored, [screen], settings.protect) as session,
                 open_agent(session, settings, model, screen.ask) as agent,
             ):
-                screen.follow(agent)
+                screen.follow(agent.journal.events, agent)
                 commands = Commands(agent, screen)
                 _greet(commands, location, resumed=stored is not None)
                 _read_and_run(commands, location)

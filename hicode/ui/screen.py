@@ -32,10 +32,10 @@ class Screen:
         self._done: list[str] = []
         self._shown = 0  # of the reply that is streaming in
 
-    def follow(self, agent: "Agent") -> None:
-        """Catch up, silently, with what its session already holds."""
+    def follow(self, earlier: list[events.Event], agent: "Agent | None" = None) -> None:
+        """Catch up, silently, with what a session already holds."""
         self._history = History()
-        for event in agent.journal.events:
+        for event in earlier:
             self._history.apply(event)
         self.status.agent = agent
 

@@ -86,8 +86,9 @@ def undo(folder: Path, session: str | None, redo: bool, rewind: int | None) -> i
 
     if redo and rewind is not None:
         raise UsageError("Give --redo or --rewind, not both.")
-    log = store_of(folder).find(session)
-    with stoppable(), open_session(location_of(log), log, [Screen(sys.stdout)]) as opened:
+    log, screen = store_of(folder).find(session), Screen(sys.stdout)
+    with stoppable(), open_session(location_of(log), log, [screen]) as opened:
+        screen.follow(opened.journal.events)
         back = Undo(opened.journal, opened.changes, opened.subgoals)
         restored = back.redo() if redo else back.last_turn() if rewind is None else back.rewind(rewind)
     return 1 if restored and restored.conflicts else 0

@@ -27,9 +27,7 @@ def run_check(
         tempfile.TemporaryDirectory(prefix="hicode-check-", dir=shell.sandbox.temporary) as folder,
         _collected(Path(folder, "junit")) as reports,
     ):
-        options = shlex.join(
-            [f"--junitxml={folder}/junit", "-o", "junit_family=xunit1", "-o", f"cache_dir={folder}/cache"]
-        )
+        options = shlex.join([f"--junitxml={folder}/junit", "-o", "junit_family=xunit1"])
         # Through the environment, so that it reaches a pytest behind make or a script.
         variables = {"PYTEST_ADDOPTS": f"{shell.environment.get('PYTEST_ADDOPTS', '')} {options}", "CI": "true"}
         verbose = re.sub(r"-m unittest(?: discover)?(?=\s|$)", r"\g<0> -v", command)
@@ -77,9 +75,11 @@ def compare(first: Checked | None, last: Checked, failed_between: set[str]) -> V
     unproven = [name for name in absent if not passes(name)]
     # A run that fails may stop early, so only one that passes shows that a test was dropped.
     dropped = unproven if last.exit_code == 0 else []
+    # After a pipe or a semicolon, the exit code is some other program's.
+    masked = bool(after.failed and re.search(r";|\n|(?<!\|)\|(?!\|)", last.command))
     return Verdict(
         last.command,
-        passed=last.exit_code == 0 and not dropped,
+        passed=last.exit_code == 0 and not dropped and not masked,
         fixed=tuple(name for name in absent if name in failed_before and name not in unproven),
         still_failing=tuple(name for name in after.failed if name in failed_before),
         newly_failing=tuple(name for name in after.failed if name not in failed_before),

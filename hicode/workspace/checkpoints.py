@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -38,6 +39,7 @@ class Checkpoints:
         self.git = Git(location.root, variables, isolated=True)
         self._excludes: list[str] = []
         self._left_out: set[str] = set()
+        self._copied: set[str] = set()
         self._tree: str | None = None
 
     def begin(self) -> str:
@@ -61,10 +63,33 @@ class Checkpoints:
         return tree
 
     def take(self, forced: set[str] | None = None) -> str:
+        self._copied.clear()
+        for _ in range(4):
+            try:
+                return self._take(forced)
+            except GitError:  # git maps files into memory, and dies if a running program cuts one short
+                self._index.with_name(self._index.name + ".lock").unlink(missing_ok=True)
+                self._tree = None
+                self._add_copies()
+        return self._take(forced)
+
+    def _add_copies(self) -> None:
+        """Store the files that are being written just now from copies, and hold them there for this snapshot."""
+        paths = self.git.paths("ls-files", "-co", *self._excludes)
+        for path in [each for each in paths if not self._is_left_out(each) and _is_hot(self._location.root / each)][
+            :50
+        ]:
+            with contextlib.suppress(OSError):
+                blob = self.git.line("hash-object", "-w", "--stdin", stdin=(self._location.root / path).read_bytes())
+                mode = "100755" if os.access(self._location.root / path, os.X_OK) else "100644"
+                self.git("update-index", "--add", "--cacheinfo", mode, blob, path)
+                self._copied.add(path)
+
+    def _take(self, forced: set[str] | None) -> str:
         new = self._new_files(self.git.paths("ls-files", "-o", *self._excludes), "")
         if len(new) > MOST_FILES:
-            raise GitError(f"it has over {MOST_FILES:,} files that git does not ignore. Work in a smaller folder (-C)")
-        changed = self.git.paths("diff-files", "--name-only")
+            raise OSError(f"it has over {MOST_FILES:,} files that git does not ignore. Work in a smaller folder (-C)")
+        changed = [path for path in self.git.paths("diff-files", "--name-only") if path not in self._copied]
         present = [path for path in changed + sorted(forced or ()) if self._is_still_there(path)]
         gone = [path for path in set(changed) - set(present) if not self._unreadable(path)]
         for path in new:
@@ -100,7 +125,9 @@ class Checkpoints:
         )
 
     def patch(self, old: str, new: str, paths: Collection[str]) -> bytes:
-        return self.git("diff-tree", "-r", "-p", "--binary", old, self.blend(old, new, paths))
+        tree = self.blend(old, new, paths)
+        # With an index, git would read the live files where they look the same.
+        return self.git("diff-tree", "-r", "-p", "--binary", old, tree, GIT_INDEX_FILE=str(self._store / "no-index"))
 
     def blend(self, old: str, new: str, paths: Collection[str]) -> str:
         """The tree `old`, with these paths as they are in `new`."""
@@ -201,6 +228,14 @@ class Checkpoints:
     def _is_still_there(self, path: str) -> bool:
         folder = os.path.dirname(os.path.join(self._location.root, path))
         return self._size(path) is not None and os.path.realpath(folder) == folder  # not by way of a new link
+
+
+def _is_hot(path: Path) -> bool:
+    try:
+        status = path.lstat()
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_UNTRACKED and status.st_mtime > time.time() - 2
 
 
 def forget(store: Path, session: str) -> None:

@@ -61,10 +61,12 @@ def _python_check(folder: Path, python: Path, pytest: str | None) -> str | None:
     if (python.parent / "pytest").exists():
         return f"{python.name} -m pytest"
     if test and not configured and "unittest" in _text(test):
-        top = test.relative_to(folder).parts[0]
-        is_found = test.parent == folder or (folder / top / "__init__.py").exists()
-        return f"{python.name} -m unittest discover" + ("" if is_found else f" -s {shlex.quote(top)}")
-    return "pytest" if pytest else None
+        # Discovery does not enter a folder that is no package.
+        loose = [name for name in ("tests", "test") if any(folder.glob(f"{name}/test*.py"))]
+        starts = [f" -s {name}" for name in loose if not (folder / name / "__init__.py").exists()]
+        starts = [""] * (test.parent == folder or not starts) + starts
+        return " && ".join(f"{python.name} -m unittest discover{start}" for start in starts)
+    return "pytest" if pytest else f"{python.name} -m pytest"
 
 
 def _has_test_script(manifest: Path) -> bool:

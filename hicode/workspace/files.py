@@ -2,28 +2,41 @@
 
 import difflib
 import os
+import re
 import stat
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from hicode.errors import ToolError
+from hicode.errors import ToolError, UsageError
 from hicode.text import REDACTED, clip, lines_of
-from hicode.textfile import TextFile, write_atomically
+from hicode.textfile import TextFile, shared_lines, write_atomically
 from hicode.workspace.location import Location
 
 LARGEST_FILE = 10 << 20
 
 
 def unified_diff(old: str, new: str, context: int = 3) -> str:
-    lines = difflib.unified_diff(lines_of(old), lines_of(new), n=context, lineterm="")
-    return "\n".join(list(lines)[2:])
+    before, after = lines_of(old), lines_of(new)
+    # difflib is slow and imprecise on long files, so it gets only the part that differs.
+    head = max(0, shared_lines(before, after) - context)
+    tail = max(0, shared_lines(before[head + context :][::-1], after[head + context :][::-1]) - context)
+    lines = difflib.unified_diff(
+        before[head : len(before) - tail], after[head : len(after) - tail], n=context, lineterm=""
+    )
+    return "\n".join(
+        re.sub(r"(?<=[-+])\d+", lambda start: str(int(start[0]) + head), line) if line.startswith("@@") else line
+        for line in list(lines)[2:]
+    )
 
 
 class Files:
     def __init__(self, location: Location, protect: tuple[str, ...] = ()) -> None:
         self.location = location
-        self.protected = GitIgnoreSpec.from_lines(protect)
+        try:
+            self.protected = GitIgnoreSpec.from_lines(protect)
+        except ValueError as error:
+            raise UsageError(f"protect takes .gitignore patterns: {error}") from None
         self._seen: dict[Path, str] = {}
 
     def resolve(self, path: str) -> Path:
@@ -64,24 +77,37 @@ class Files:
         except ToolError as error:
             raise ToolError(f"Cannot open {name}: {error}.") from None
 
-    def mark_seen(self, target: Path, file: TextFile) -> None:
-        self._seen[target] = file.text
+    def mark_seen(self, target: Path, file: TextFile) -> str:
+        """Returns how the file differs from what the model last knew of it."""
+        before, self._seen[target] = self._seen.get(target, file.text), file.text
+        return unified_diff(before, file.text, context=0) if before != file.text else ""
 
-    def require_seen(self, target: Path, file: TextFile) -> None:
+    def require_seen(self, target: Path, file: TextFile | None) -> None:
         name = self.location.shown(target)
+        if file is None:
+            if self._seen.pop(target, None) is not None:
+                raise ToolError(
+                    f"Nothing was written: {name} was deleted after you read it. To recreate it, call again."
+                )
+            return
         if target not in self._seen:
-            raise ToolError(f"Nothing was written: {name} exists and you have not read it. Read it first, or use edit.")
+            if file.text:
+                raise ToolError(
+                    f"Nothing was written: {name} exists and you have not read it. Read it first, or use edit."
+                )
+            return
         if self._seen[target] != file.text:
             raise ToolError(
                 f"Nothing was written: {name} changed after you read it. Read it again and keep these changes:\n"
                 + clip(unified_diff(self._seen[target], file.text), 3000)
             )
 
-    def save(self, target: Path, old: TextFile | None, text: str) -> None:
+    def save(self, target: Path, old: TextFile | None, new: TextFile) -> None:
+        text = new.text
         if REDACTED in text and not (old and REDACTED in old.text):
             raise ToolError(f"Nothing was written: {REDACTED} stands for a secret. Use edit on the lines around it.")
         try:
-            data = (old or TextFile("")).encode(text)
+            data = new.encode()
         except ToolError as error:
             raise ToolError(f"Nothing was written: {error}.") from None
         write_atomically(target, data)

@@ -42,6 +42,13 @@ class Location:
     def shown(self, path: Path) -> str:
         return os.path.relpath(path, self.cwd) if path.is_relative_to(self.root) else str(path)
 
+    def from_root(self, pattern: str) -> list[str]:
+        """A pattern from the command line may have been meant from the working folder, as the shell completes it."""
+        path = Path(os.path.normpath(self.cwd / pattern))
+        if path.is_relative_to(self.root) and "/" in pattern and f"{path}" != f"{self.root}/{pattern.rstrip('/')}":
+            return [pattern, f"/{path.relative_to(self.root)}" if path != self.root else "*"]
+        return [pattern]
+
     def instructions(self) -> list[tuple[str, str]]:
         """Each folder's AGENTS.md, else its CLAUDE.md, from the root down."""
         found = []

@@ -33,6 +33,10 @@ class Reaper:
         self._groups.discard(group)
         self._report()
 
+    def end_all(self) -> None:
+        for group in list(self._groups):
+            self.end(group)
+
     def close(self) -> None:
         if self._watchdog:
             self._watchdog.communicate()

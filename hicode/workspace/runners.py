@@ -12,7 +12,7 @@ _PYTEST_TALLY = re.compile(r"=* ?(?:\d+ \w+(?: \w+)?(?:, )?)+ in [\d.]+s")
 _UNITTEST_NAME = r"(\S+) \(([\w.]+)\)"
 _UNITTEST_START = re.compile(_UNITTEST_NAME + r"(?: \.\.\. |$)")
 _UNITTEST_FAILURE = re.compile(r"(?:FAIL|ERROR|UNEXPECTED SUCCESS): " + _UNITTEST_NAME)
-_UNITTEST_SKIP = re.compile(r"(?:^|\.\.\. )(?:skipped ['\"].*|expected failure)$")
+_UNITTEST_SKIP = re.compile(r"(?:skipped ['\"].*|expected failure)$")
 _UNITTEST_RAN = re.compile(r"Ran (\d+) tests? in ")
 
 

@@ -104,6 +104,9 @@ class Shell:
         self._jobs.append(job)
         return process
 
+    def stop_jobs(self) -> None:
+        self._reaper.end_all()
+
     def close(self) -> None:
         self._reaper.close()
         for job in self._jobs:
