@@ -8,11 +8,13 @@ from hicode.changes import Changes
 from hicode.events import Notice, Outcome, Report, Result, Usage, UserMessage
 from hicode.interrupts import Stop, shielded, time_limit
 from hicode.journal import Journal
+from hicode.memory.loops import STOP_AT, TELL_AT, Loops
 from hicode.prompting import notice
 from hicode.settings import Settings
 from hicode.subgoals import Subgoals
 from hicode.tools.toolbox import Toolbox
 from hicode.verifier import Verifier
+from hicode.window import Window
 from hicode.workspace.detection import is_test_file
 
 EXIT_CODES = {"verified": 0, "unverified": 0, "failed": 1, "limit": 3, "denied": 4, "provider_error": 5}
@@ -33,6 +35,7 @@ class Agent:
     settings: Settings
     journal: Journal
     asker: Asker
+    window: Window
     toolbox: Toolbox
     subgoals: Subgoals
     verifier: Verifier
@@ -82,12 +85,12 @@ class Agent:
 
     def _work(self, turn: Turn) -> str:
         """Steps, until the model answers."""
-        cut_off_in_a_row = 0
+        cut_off_in_a_row, loops = 0, Loops()
         while True:
             self._enforce_limits(turn)
             self.asker.model.load()
             self.changes.prepare()
-            reply, cut_off = self.asker.ask(self.toolbox.specs)
+            reply, cut_off = self.asker.ask(self.window.make_room)
             turn.steps += 1
             turn.usage += reply.usage
             self.journal.record(reply)
@@ -98,8 +101,15 @@ class Agent:
                 self.journal.record(Notice("cut_off", notice("cut-off")))
             elif reply.calls:
                 self.toolbox.run_all(reply.calls)
+                self._break_loop(loops.repeats(self.journal.memory.history.step))
             else:
                 return self.journal.memory.history.step.text
+
+    def _break_loop(self, repeats: int) -> None:
+        if repeats >= STOP_AT:
+            raise Stop("limit", "The model kept repeating the same call with the same result.")
+        if repeats >= TELL_AT:
+            self.journal.record(Notice("loop", notice("loop", count=repeats)))
 
     def _enforce_limits(self, turn: Turn) -> None:
         if turn.steps >= self.settings.max_steps:

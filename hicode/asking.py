@@ -4,25 +4,27 @@ import json
 import random
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from hicode.errors import UsageError
 from hicode.events import Activity, Call, Info, Reply, TextDelta, Usage
 from hicode.interrupts import Stop
 from hicode.journal import Journal
-from hicode.memory.budget import Budget
+from hicode.memory.budget import ASSUMED_WINDOW, Budget
 from hicode.memory.tokens import Gauge
 from hicode.messages import ToolSpec
 from hicode.models.base import Completion, Model, Overflow, ProviderError
 from hicode.settings import Settings
 
-ASSUMED_WINDOW = 128_000
 LONGEST_WAIT = 60
+MOST_OVERFLOWS = 4
 
 
 class Asker:
-    def __init__(self, model: Model, journal: Journal, settings: Settings) -> None:
+    def __init__(self, model: Model, journal: Journal, settings: Settings, tools: Sequence[ToolSpec]) -> None:
+        self._tools = tools
+        self.tool_tokens = journal.memory.view.count(json.dumps([vars(tool) for tool in tools]))
         self._journal = journal
         self._settings = settings
         self._retries = settings.retries
@@ -39,12 +41,17 @@ class Asker:
         self.known_window = self.known_window or self.model.window() or ASSUMED_WINDOW
         return Budget(self.known_window)
 
-    def ask(self, tools: Sequence[ToolSpec]) -> tuple[Reply, bool]:
+    def room(self) -> int:
+        """How large the view may be, by our own count."""
+        budget = self.budget()
+        return int((budget.window - budget.reply_tokens) / self.gauge.ratio) - self.tool_tokens
+
+    def ask(self, make_room: Callable[[], None]) -> tuple[Reply, bool]:
         """The reply, and whether it was cut off; if so it has no calls, since half a call must never run."""
         view, step = self._journal.memory.view, self._journal.memory.history.step.number + 1
         started = time.monotonic()
-        completion = self._with_retries(tools)
-        counted = view.tokens + view.count(json.dumps([vars(tool) for tool in tools]))
+        completion = self._with_retries(make_room)
+        counted = view.tokens + self.tool_tokens
         if (usage := completion.usage) and usage.input_tokens:
             self.gauge.learn(counted, usage.input_tokens)
         else:
@@ -56,13 +63,14 @@ class Asker:
         seconds = round(time.monotonic() - started, 3)
         return Reply(step, completion.text, calls, usage, self.model.name, seconds, replay), completion.cut_off
 
-    def _with_retries(self, tools: Sequence[ToolSpec]) -> Completion:
-        journal, attempt = self._journal, 0
+    def _with_retries(self, make_room: Callable[[], None]) -> Completion:
+        journal, attempt, overflows = self._journal, 0, 0
         while True:
+            make_room()
             journal.tell(Activity("thinking"))
             try:
                 completion = self.model.complete(
-                    journal.memory.view.prompt(), tools, lambda text: journal.tell(TextDelta(text))
+                    journal.memory.view.prompt(), self._tools, lambda text: journal.tell(TextDelta(text))
                 )
                 if completion.text.strip() or completion.calls or completion.cut_off:
                     return completion
@@ -72,7 +80,9 @@ class Asker:
                     "provider_error", f"The service's reply is not in the form of its API ({error!r})."
                 ) from None
             except Overflow as error:
-                raise Stop("limit", f"The prompt is over the model's context window: {error}") from None
+                if (overflows := overflows + 1) > MOST_OVERFLOWS:
+                    raise Stop("limit", f"The prompt stays over the model's context window: {error}") from None
+                self._learn_window(error)
             except ProviderError as error:
                 if not error.retryable or attempt == self._retries:
                     raise Stop("provider_error", str(error)) from None
@@ -81,6 +91,16 @@ class Asker:
                 attempt += 1
                 journal.record(Info(f"{error} Retry {attempt} of {self._retries} in {wait:.1f} s.", warning=True))
                 time.sleep(wait)
+
+    def _learn_window(self, error: Overflow) -> None:
+        size = self._journal.memory.view.tokens + self.tool_tokens
+        window = min(self.budget().window, error.window or self.gauge.corrected(size))
+        self.known_window = window
+        if self._journal.memory.view.tokens <= self.room():  # then it is our count that was wrong
+            self.gauge.ratio = window / size
+        self._journal.record(
+            Info(f"The prompt was too long. Going on with a window of {window:,} tokens.", warning=True)
+        )
 
     def _identified(self, calls: Sequence[Call], step: int) -> tuple[Call, ...]:
         """Some servers give no ids, or the same ones in every reply; and any provider may get this history later."""

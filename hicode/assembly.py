@@ -14,6 +14,7 @@ from hicode.errors import UsageError
 from hicode.events import FORMAT_VERSION, Configured, Session, UserMessage
 from hicode.interrupts import shielded
 from hicode.journal import Journal, Listener
+from hicode.memory.modes import MODES, Mode
 from hicode.memory.state import Memory
 from hicode.memory.tokens import estimate
 from hicode.models import endpoint
@@ -24,9 +25,11 @@ from hicode.settings import Settings, user_file
 from hicode.store.log import SessionLog
 from hicode.store.sessions import Store, state_home
 from hicode.subgoals import Subgoals
+from hicode.tools import arguments
 from hicode.tools.base import Context
-from hicode.tools.toolbox import Toolbox
+from hicode.tools.toolbox import Toolbox, tools_for
 from hicode.verifier import Verifier
+from hicode.window import Window
 from hicode.workspace.checkpoints import Checkpoints
 from hicode.workspace.files import Files
 from hicode.workspace.location import Location
@@ -42,9 +45,11 @@ class OpenSession:
     subgoals: Subgoals
 
 
-def system_prompt(location: Location) -> str:
+def system_prompt(location: Location, mode: Mode) -> str:
     parts = [section("system", "role", cwd=location.cwd, system=platform.system())]
-    parts += [section("system", name) for name in ("subgoals", "recall")]
+    wanted = {"subgoals": mode.subgoals, "summaries": mode.fold_to == "summary"}
+    wanted |= {"no-summaries": mode.fold_to == "last observation", "recall": mode.recall}
+    parts += [section("system", name) for name in wanted if wanted[name]]
     parts += [section("system", "instructions", path=path, text=text) for path, text in location.instructions()]
     return "\n\n".join(parts)
 
@@ -93,15 +98,19 @@ def open_session(
         changes = Changes(Checkpoints(location, store.checkpoints, log.id, protect), journal)
         stack.callback(changes.close)
         changes.recover()
-        yield OpenSession(location, journal, changes, Subgoals(journal, changes))
+        yield OpenSession(location, journal, changes, Subgoals(journal, changes, Files(location).lines))
 
 
 @contextmanager
 def open_agent(session: OpenSession, settings: Settings, model: Model, ask: Ask | None) -> Iterator[Agent]:
     location, journal, changes, subgoals = session.location, session.journal, session.changes, session.subgoals
-    asker = Asker(model, journal, settings)
-    if (system := system_prompt(location)) != journal.memory.view.system:
-        journal.record(Configured(settings.memory, system))
+    mode = settings.memory or journal.memory.history.mode_name
+    tools = tools_for(MODES[mode])
+    asker = Asker(model, journal, settings, [arguments.spec(tool) for tool in tools])
+    subgoals.budget = asker.budget
+    system = system_prompt(location, MODES[mode])
+    if (mode, system) != (journal.memory.history.mode_name, journal.memory.view.system):
+        journal.record(Configured(mode, system))
     with _closing() as stack:
         sandbox = Sandbox(location, settings, guarded=[state_home(), user_file().parent])
         stack.callback(sandbox.close)
@@ -110,4 +119,5 @@ def open_agent(session: OpenSession, settings: Settings, model: Model, ask: Ask 
         approval = Approval(settings, sandbox, ask)
         context = Context(Files(location, settings.protect), shell, journal, subgoals, asker.budget, approval)
         verifier = Verifier(settings, context, changes)
-        yield Agent(settings, journal, asker, Toolbox(context, changes), subgoals, verifier, changes)
+        window, toolbox = Window(journal, asker, subgoals), Toolbox(context, changes, tools)
+        yield Agent(settings, journal, asker, window, toolbox, subgoals, verifier, changes)

@@ -104,9 +104,10 @@ class Changes:
         with shielded(), _stopping_on_failure():
             return self.checkpoints.begin()
 
-    def patch(self) -> bytes:
+    def patch(self, paths: set[str] | None = None, binary: bool = True) -> bytes:
+        paths = self._touched if paths is None else paths
         with _stopping_on_failure():
-            return self.checkpoints.patch(self.first, self.last, self._touched) if self.first and self.last else b""
+            return self.checkpoints.patch(self.first, self.last, paths, binary) if self.first and self.last else b""
 
     def close(self) -> None:
         self.checkpoints.cancel()

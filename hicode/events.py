@@ -213,6 +213,26 @@ class SubgoalClosed(Event):
     last_step: Literal["next", "answer", "own"]
     tokens_before: int = 0
     tokens_after: int = 0
+    carried: str = ""  # code for the next subgoal; it counts in `tokens_after`
+
+
+@dataclass(frozen=True)
+class Merged(Event):
+    """Subgoals up to `through` give way to these texts, each paired with the last subgoal that it covers."""
+
+    type = "merged"
+    through: int
+    blocks: tuple[tuple[int, str], ...]
+    tokens_before: int = 0
+    tokens_after: int = 0
+
+
+@dataclass(frozen=True)
+class Masked(Event):
+    """All tool results but the last `keep` are hidden."""
+
+    type = "masked"
+    keep: int
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ HARMLESS = {"protect", "deny", "memory"}
 RESTRICTIONS = {"ask", "read_only", "no_network"}
 LIMITS = {"max_steps", "max_cost", "max_time"}
 
+MemoryMode = Literal["hierarchical", "full", "plan-only", "no-summary", "no-recall", "no-summary-no-recall", "masking"]
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -26,7 +28,7 @@ class Settings:
     base_url: Annotated[str, Field(pattern=r"^https?://[^/\s]\S*$")] | None = None
     api: Literal["chat"] | None = None
     context_window: Annotated[int, Field(ge=1024)] | None = None
-    memory: Literal["hierarchical"] = "hierarchical"
+    memory: MemoryMode | None = None  # hierarchical, or that of the session being resumed
     verify: Annotated[str, Field(pattern=r"\S")] | None = None
     no_verify: bool = False
     verify_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1800

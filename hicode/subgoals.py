@@ -1,20 +1,30 @@
 """Crossing from one subgoal to the next."""
 
+from collections.abc import Callable, Sequence
+
 from hicode.changes import Changes
-from hicode.events import Report, SubgoalOpened
+from hicode.events import Report, Span, SubgoalClosed, SubgoalOpened
 from hicode.journal import Journal
 from hicode.memory import summary
+from hicode.memory.budget import ASSUMED_WINDOW, Budget
 from hicode.memory.summary import LastStep
+from hicode.memory.working_set import Reader
 
 
 class Subgoals:
-    def __init__(self, journal: Journal, changes: Changes) -> None:
+    def __init__(self, journal: Journal, changes: Changes, read: Reader) -> None:
+        self.budget: Callable[[], Budget] = lambda: Budget(ASSUMED_WINDOW)  # until there is a model to ask
         self._journal = journal
         self._changes = changes
+        self._read = read
 
-    def close(self, report: Report, last_step: LastStep) -> None:
+    def closing(self, report: Report, last_step: LastStep, keep: Sequence[Span] = ()) -> SubgoalClosed:
+        """The event that would close the current subgoal."""
         self._changes.checkpoint("boundary")
-        self._journal.record(summary.close(self._journal.memory, report, last_step))
+        return summary.close(self._journal.memory, report, last_step, self.budget(), self._read, keep)
+
+    def close(self, report: Report, last_step: LastStep, keep: Sequence[Span] = ()) -> None:
+        self._journal.record(self.closing(report, last_step, keep))
 
     def open(self, goal: str, plan: tuple[str, ...] | None = None) -> int:
         """With no new plan, the old one goes on from this goal."""

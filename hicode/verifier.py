@@ -1,18 +1,18 @@
 """Decides whether the work is done. The model's word is not enough."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hicode.changes import Changes
 from hicode.errors import ToolError
 from hicode.events import Activity, Checked, Info, Notice, ToolResult, Verdict
 from hicode.prompting import notice
 from hicode.settings import Settings
-from hicode.text import counted, one_line, some
+from hicode.text import clip, counted, one_line, some
 from hicode.tools.base import Context, captured
 from hicode.workspace.capture import Capture
 from hicode.workspace.check import compare, run_check
-from hicode.workspace.detection import detect_check
+from hicode.workspace.detection import detect_check, is_test_file
 
 MOST_ROUNDS = 3
 DETECTED_FIRST_RUN_SECONDS = 120
@@ -116,7 +116,19 @@ class Verifier:
             ("Failing before too" if self._first else "Failing", verdict.still_failing),
             ("Skipped or gone, which is no fix; restore them", verdict.skipped_or_gone),
         ]
-        return Judgement(problem, self._digest("check-failed", checked, capture, groups, self._context.limit // 2))
+        feedback = self._digest("check-failed", checked, capture, groups, self._context.limit // 2)
+        return Judgement(problem, replace(feedback, text=feedback.text + self._edits_behind(capture.text())))
+
+    def _edits_behind(self, output: str) -> str:
+        """Unasked recall: the changes to the files in the traceback, or to any if it names none of them."""
+        history, changed = self._journal.memory.history, [change.path for change in self._changes.so_far()]
+        paths = {path for path in changed if re.search(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}\b", output)}
+        if all(map(is_test_file, paths)):  # a failed assertion names only the test
+            paths = set(changed)
+        if not (history.mode.recall and (patch := self._changes.patch(paths, binary=False).decode(errors="replace"))):
+            return ""
+        text = clip(re.sub(r"(?m)^(diff --git|index) .*\n", "", patch), self._context.limit // 3)
+        return "\n" + notice("edits-recalled", subgoals=history.changed_in(paths) or "this turn", patch=text)
 
     def _run(self, first: bool) -> tuple[Checked, Capture] | None:
         if self.command is None:
@@ -160,7 +172,7 @@ class Verifier:
     ) -> Notice:
         most = max(2, size // 400)
         lines = [f"{label}: {some([one_line(each, 120) for each in names], most)}" for label, names in groups if names]
-        text, output_file = captured(capture, self._journal.memory.history.step.number, size)
+        text, output_file = captured(capture, self._journal.memory.history, size)
         if output_file:  # the start of a test run is a banner and a list of passes
             ending = [line for line in capture.tail.split("\n")[1:] if line.strip() and not _PASSING_LINE.search(line)]
             text = "…" + re.sub(r"([=_ -])\1{7,}", r"\1\1\1\1", "\n".join(ending))[-size:] + text[text.rindex("\n") :]

@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 
 from hicode import events
 from hicode.memory import summary
+from hicode.memory.budget import Budget
 from hicode.memory.recall import Recall, page_of
 from hicode.memory.state import Memory
 from hicode.store.codec import decode, encode
 
+BUDGET = Budget(8192)
 words = st.text(max_size=30)
 outputs = st.builds(lambda text, times: text * times, words, st.sampled_from([1, 60]))
 calls = st.lists(st.one_of(outputs, st.none()), min_size=1, max_size=4)  # None stands for a call to subgoal
@@ -40,16 +42,16 @@ def session(moves):
         elif kind == "notice":
             record(events.Notice("check", value))
         elif kind == "fold":
-            record(summary.close(memory, events.Report(), "own"))
+            record(summary.close(memory, events.Report(), "own", BUDGET))
         elif kind == "answer":
             record(events.Reply(step, "answer " + value))
-            record(summary.close(memory, events.Report("done"), "answer"))
+            record(summary.close(memory, events.Report("done"), "answer", BUDGET))
         else:
             made = tuple(events.Call(f"c{step}_{index}", "shell", "{}") for index in range(len(value)))
             record(events.Reply(step, "", made))
             for call, output in zip(made[:-1] if kind == "crash" else made, value, strict=False):
                 if output is None:
-                    record(summary.close(memory, events.Report("done", f"outcome-{call.id}."), "next"))
+                    record(summary.close(memory, events.Report("done", f"outcome-{call.id}."), "next", BUDGET))
                     record(events.SubgoalOpened(memory.history.current.number, "next"))
                 record(events.ToolResult(step, call.id, "shell", f"<{call.id}>{output or ''}"))
     return log

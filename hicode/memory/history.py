@@ -1,11 +1,13 @@
 """Everything that happened, arranged by subgoal and step. Nothing is ever taken out of it."""
 
 import posixpath
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from hicode.events import (
     Checked,
     Checkpoint,
+    Configured,
     Event,
     FileChange,
     Notice,
@@ -19,6 +21,7 @@ from hicode.events import (
     Usage,
     UserMessage,
 )
+from hicode.memory.modes import MODES, Mode
 
 
 @dataclass
@@ -66,10 +69,16 @@ class History:
         self.session = Session(0, "", "", "", time=0)
         self.subgoals = [Subgoal(1)]
         self.steps = [Step(0, 1)]
+        self.mode_name = "hierarchical"
+        self.turn_start = 0  # the first step after the user last spoke
         self.usage = Usage()
         self.plan: tuple[str, ...] = ()
         self.changed_at: dict[str, int] = {}  # a path from the root, and the last step known to have changed it
         self._changed_by_tools: set[str] = set()
+
+    @property
+    def mode(self) -> Mode:
+        return MODES[self.mode_name]
 
     @property
     def current(self) -> Subgoal:
@@ -91,6 +100,11 @@ class History:
             number = self.subgoals[number - 1].previous
         return numbers
 
+    def changed_in(self, paths: Collection[str]) -> str:
+        """The subgoals that changed any of these paths from the root, in words; empty if none did."""
+        found = [each for each in self.subgoals if any(change.path in paths for change in each.changed)]
+        return ", ".join(f"subgoal {each.number} ({each.title})" for each in found[-3:])
+
     def shown(self, path: str) -> str:
         """A path from the root, as the model would write it from the working folder."""
         return posixpath.relpath(posixpath.join("/", self.session.root, path), self.session.cwd or "/")
@@ -100,7 +114,9 @@ class History:
             case Session():
                 self.session = event
             case UserMessage():
-                self.current.request = event.text
+                self.current.request, self.turn_start = event.text, len(self.steps)
+            case Configured():
+                self.mode_name = event.memory
             case Reply():
                 self.usage += event.usage
                 self.steps.append(Step(event.step, self.current.number, event))

@@ -1,5 +1,6 @@
 """The index of paths and identifiers that came up in a subgoal."""
 
+import math
 import re
 from collections import Counter
 
@@ -9,23 +10,31 @@ from hicode.memory.history import Subgoal
 _PATH = r"(?<![\w/.-])/?(?:[\w.-]{1,80}/){0,20}[\w-]{1,80}\.[a-z]{1,4}\b(?![(.])"
 _IDENTIFIER = r"\b(?:_*[A-Za-z][A-Za-z\d]*_\w+|_\w{3,}|[A-Za-z][a-z\d]+[A-Z]\w*|[A-Z]{2,}[a-z]\w+)"
 _NAME = re.compile(f"{_PATH}|{_IDENTIFIER}")
+_DEFINITION = re.compile(r"\b(?:def|class|fn|func|function|struct|enum|trait|interface|type) +(\w+)")
 
 
 def index(subgoal: Subgoal, known: str, characters: int) -> tuple[tuple[int, tuple[str, ...]], ...]:
-    """The most mentioned names that fit in `characters` and are not in `known`, under the step that first had them."""
+    """The names most likely to be wanted again that `known` lacks, each under the step that first had it."""
     first_seen: dict[str, int] = {}
-    mentions: Counter[str] = Counter()
+    weights: dict[str, float] = {}
     step = max(min(subgoal.steps, default=1) - 1, 0)
     for event in subgoal.events:
-        if isinstance(event, Reply | ToolResult | Notice):
-            step = getattr(event, "step", step)
-            for name in _NAME.findall(event.text):
-                first_seen.setdefault(name, step)
-                mentions[name] += 1
+        if isinstance(event, Reply):
+            step, weight = event.step, 4.0  # what the model itself mentions is what it cares about
+            text = event.text + "".join(call.arguments for call in event.calls if call.name != "subgoal")
+            text = re.sub(r"\\[nt\"]", " ", text)
+        elif isinstance(event, ToolResult | Notice):
+            step, weight, text = getattr(event, "step", step), 1.0, event.text
+        else:
+            continue
+        mentions, defined = Counter(_NAME.findall(text)), set(_DEFINITION.findall(text))
+        weight /= 1 + len(mentions) / 50  # one name among hundreds says little
+        for name, count in mentions.items():
+            first_seen.setdefault(name, step)
+            weights[name] = weights.get(name, 0) + weight * (1 + math.log(count) + (name in defined))
     by_step: dict[int, list[str]] = {}
-    visible = set(_NAME.findall(known))
-    for name, _ in mentions.most_common():
-        if name not in visible and len(name) < characters:
+    for name in sorted(weights, key=lambda name: -weights[name] / (len(name) + 10)):
+        if len(name) < characters and name not in known:
             characters -= len(name) + 1
             by_step.setdefault(first_seen[name], []).append(name)
     return tuple((step, tuple(names)) for step, names in sorted(by_step.items()))

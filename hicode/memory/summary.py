@@ -1,37 +1,62 @@
 """Closing a subgoal: hicode's facts beside the model's report, as the text that replaces the raw steps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
 
 from hicode.events import Checked, Command, Facts, FileChange, Notice, Report, Span, SubgoalClosed, Tests, ToolResult
 from hicode.memory import names
+from hicode.memory.budget import Budget
 from hicode.memory.history import History, Subgoal
 from hicode.memory.state import Memory
+from hicode.memory.view import Entry
+from hicode.memory.working_set import Reader, carry
 from hicode.text import one_line, some
 
 LastStep = Literal["next", "answer", "own"]
 LEAST_SAVING = 40  # tokens; for fewer, the raw steps are the better record
 
 
-def close(memory: Memory, report: Report, last_step: LastStep) -> SubgoalClosed:
+def close(
+    memory: Memory,
+    report: Report,
+    last_step: LastStep,
+    budget: Budget,
+    read: Reader = lambda path: (),
+    keep: Sequence[Span] = (),
+) -> SubgoalClosed:
     """The event that closes the current subgoal. Its text is written here once and never again."""
-    view, subgoal = memory.view, memory.history.current
-    raw = sum(entry.tokens for entry in view.foldable(last_step))
-    facts = observe(subgoal)
-    known = render(memory.history, report, facts, last_step)
-    facts = replace(facts, names=names.index(subgoal, known, min(1200, raw // 4)))
-    text = render(memory.history, report, facts, last_step)
+    history, view = memory.history, memory.view
+    subgoal, facts = history.current, observe(history.current)
+    leaving = view.foldable(last_step)
+    raw = sum(entry.tokens for entry in leaving)
+    unfolded = SubgoalClosed(subgoal.number, report, facts, "", False, last_step, raw, raw)
+    if history.mode.fold_to is None or (not leaving and report == Report(report.status)):
+        return unfolded
+    if history.mode.fold_to == "last observation":
+        last = next((entry.message.text for entry in reversed(leaving) if entry.message.role == "tool"), "")
+        text = f'<summary subgoal="{subgoal.number}">\nGoal: {subgoal.title}\nLast observation: {last}\n</summary>'
+        return replace(unfolded, text=text, folded=True, tokens_after=view.size(text))
+    carried = carry(history, keep, read, budget.carried_characters) if last_step == "next" else ""
+    staying = [entry.message.text for entry in view.entries if entry.kind in ("user", "summary")]
+    known = "\n".join([*staying, render(history, report, facts, last_step)])
+    facts = replace(facts, names=names.index(subgoal, known, min(budget.index_characters, raw // 2)))
+    text = render(history, report, facts, last_step)
     # Even beside raw steps the report has to be written down: the call that carried it folds with the next subgoal.
-    brief = render(memory.history, report, Facts(facts.changed), last_step)
+    brief = render(history, report, Facts(facts.changed), last_step)
     if report == Report(report.status) and not facts.changed:
         brief = ""
+    if _holds_borrowed_text(subgoal, leaving) or view.size(text) + LEAST_SAVING < raw + view.size(brief):
+        after = view.size(text) + view.size(carried)
+        return replace(unfolded, facts=facts, text=text, folded=True, tokens_after=after, carried=carried)
+    return replace(unfolded, text=brief, tokens_after=raw + view.size(brief))
+
+
+def _holds_borrowed_text(subgoal: Subgoal, leaving: list[Entry]) -> bool:
+    """Recalled and carried text, and pleas to close it, must leave with the subgoal, however short that is."""
+    notices = {event.kind for event in subgoal.events if isinstance(event, Notice)}
     recalled = any(result.tool == "recall" and result.ok for result in subgoal.results)
-    recalled |= any(isinstance(event, Notice) and event.kind == "recall" for event in subgoal.events)
-    folded = recalled or view.count(text) + LEAST_SAVING < raw + view.count(brief)
-    text = text if folded else brief
-    after = view.count(text) + (0 if folded else raw)
-    return SubgoalClosed(subgoal.number, report, facts, text, folded, last_step, raw, after)
+    return recalled or bool(notices & {"recall", "pressure"}) or any(entry.kind == "carried" for entry in leaving)
 
 
 def observe(subgoal: Subgoal) -> Facts:

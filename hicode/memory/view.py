@@ -4,13 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from hicode.events import Configured, Event, Notice, Reply, Rewound, SubgoalClosed, ToolResult, UserMessage
+from hicode.events import (
+    Configured,
+    Event,
+    Masked,
+    Merged,
+    Notice,
+    Reply,
+    Rewound,
+    SubgoalClosed,
+    ToolResult,
+    UserMessage,
+)
 from hicode.messages import Message, Prompt
 
 NO_RESULT = "No result: hicode was stopped before this call finished. It may have run in part; check before retrying."
+HIDDEN = "[Old output hidden.]"
 MESSAGE_OVERHEAD = 5
 
-Kind = Literal["user", "step", "notice", "summary", "answer"]
+Kind = Literal["user", "step", "notice", "summary", "answer", "carried"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,7 @@ class View:
         self.count = count
         self.system = ""
         self.entries: list[Entry] = []
-        self._system_tokens = 0
+        self.system_tokens = 0
         self._subgoal = 1
         self._step = 0
         self._starts: dict[int, tuple[Entry, ...]] = {1: ()}
@@ -37,7 +49,21 @@ class View:
 
     @property
     def tokens(self) -> int:
-        return self._system_tokens + sum(entry.tokens for entry in self.entries)
+        return self.system_tokens + sum(entry.tokens for entry in self.entries)
+
+    def total(self, kind: Kind) -> int:
+        return sum(entry.tokens for entry in self.entries if entry.kind == kind)
+
+    def closed_tokens(self) -> int:
+        return sum(entry.tokens for entry in self.entries if entry.kind != "user" and entry.subgoal < self._subgoal)
+
+    def size(self, text: str) -> int:
+        """Of a message with this text."""
+        return self.count(text) + MESSAGE_OVERHEAD if text else 0
+
+    def observations(self) -> list[int]:
+        messages = enumerate(entry.message for entry in self.entries)
+        return [index for index, message in messages if message.role == "tool" and message.text != HIDDEN]
 
     def foldable(self, last_step: str) -> list[Entry]:
         """What closing the current subgoal would take out of the prompt."""
@@ -46,7 +72,7 @@ class View:
     def apply(self, event: Event) -> None:
         match event:
             case Configured():
-                self.system, self._system_tokens = event.system, self.count(event.system)
+                self.system, self.system_tokens = event.system, self.count(event.system)
                 self._rewrite(0, self.entries)
             case UserMessage():
                 self.entries.append(self._entry("user", Message("user", event.text)))
@@ -60,6 +86,10 @@ class View:
                 self._result(event)
             case SubgoalClosed():
                 self._close(event)
+            case Merged():
+                self._merge(event)
+            case Masked():
+                self._mask(event.keep)
             case Rewound():
                 self._starts[event.kept_as] = tuple(self.entries)
                 self._rewrite(0, list(self._starts[event.number]))
@@ -99,6 +129,8 @@ class View:
         cut = next((index for index, entry in enumerate(tail) if self._stays(entry, event.last_step)), len(tail))
         before = [entry for entry in tail[:cut] if not (event.folded and self._is_open(entry))]
         summary = [self._entry("summary", Message("user", event.text))] if event.text else []
+        if event.carried:
+            summary.append(replace(self._entry("carried", Message("user", event.carried)), subgoal=self._subgoal + 1))
         if event.last_step == "answer":
             after = [replace(entry, kind="answer") if entry.kind == "step" else entry for entry in tail[cut:]]
         else:
@@ -111,12 +143,28 @@ class View:
             self._rewrite(start + cut, summary + after)
         self._next_subgoal()
 
+    def _merge(self, event: Merged) -> None:
+        old = [entry for entry in self.entries if entry.subgoal <= event.through and entry.kind == "user"]
+        old += [replace(self._entry("summary", Message("user", text)), subgoal=last) for last, text in event.blocks]
+        recent = [entry for entry in self.entries if entry.subgoal > event.through]
+        self._rewrite(0, sorted(old, key=lambda entry: entry.subgoal) + recent)
+
+    def _mask(self, keep: int) -> None:
+        hidden = self.observations()[:-keep]
+        for index in hidden:
+            entry = self.entries[index]
+            self.entries[index] = replace(entry, message=replace(entry.message, text=HIDDEN), tokens=self.size(HIDDEN))
+        if hidden:
+            self._rewrite(hidden[0], self.entries[hidden[0] :])
+
     def _next_subgoal(self) -> None:
         self._subgoal += 1
         self._starts[self._subgoal] = tuple(entry for entry in self.entries if not self._is_open(entry))
 
     def _rewrite(self, start: int, entries: list[Entry]) -> None:
         self.entries[start:] = [
-            replace(entry, message=replace(entry.message, displaced=True)) if entry.message.replay else entry
+            replace(entry, message=replace(entry.message, displaced=True))
+            if entry.message.replay and not entry.message.displaced
+            else entry
             for entry in entries
         ]

@@ -8,6 +8,7 @@ from hicode.approval import Approval
 from hicode.events import FileChange, Span, Tests
 from hicode.journal import Journal
 from hicode.memory.budget import Budget
+from hicode.memory.history import History
 from hicode.subgoals import Subgoals
 from hicode.workspace.capture import Capture
 from hicode.workspace.files import Files
@@ -53,7 +54,7 @@ class Tool:
         raise NotImplementedError
 
 
-def captured(capture: Capture, step: int, limit: int | None = None) -> tuple[str, str | None]:
+def captured(capture: Capture, history: History, limit: int | None = None) -> tuple[str, str | None]:
     """The text for the model, and the file with all of it if that text is cut."""
     text = capture.text(limit).rstrip()
     if capture.total <= (limit or capture.limit):
@@ -62,4 +63,5 @@ def captured(capture: Capture, step: int, limit: int | None = None) -> tuple[str
     capture.close()
     if capture.path is None:
         return text, None
-    return f"{text}\n[recall step={step} has the whole output; add query to search it]", capture.path.name
+    hint = f"[recall step={history.step.number} has the whole output; add query to search it]"
+    return f"{text}\n{hint if history.mode.recall else '[cut]'}", capture.path.name

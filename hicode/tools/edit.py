@@ -31,9 +31,10 @@ class Edit(Tool):
             raise ToolError("old_string and new_string are the same.")
         first = file.text.find(old)
         if first < 0:
-            raise ToolError(
-                f"Nothing was written: old_string is not in {self.path}. {_nearest(file.text, old, context.limit)}"
-            )
+            subgoals = context.journal.memory.history.changed_in({str(target.relative_to(context.files.location.root))})
+            blame = f" You changed it in {subgoals}." if subgoals else ""
+            nearest = _nearest(file.text, old, context.limit)
+            raise ToolError(f"Nothing was written: old_string is not in {self.path}.{blame} {nearest}")
         if not self.replace_all and file.text.find(old, first + 1) >= 0:
             raise ToolError(
                 "Nothing was written: old_string matches more than once. Add lines around it, or set replace_all.\n"

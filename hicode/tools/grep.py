@@ -27,5 +27,5 @@ class Grep(Tool):
         capture = context.shell.capture(context.limit // 2)
         capture.feed("\n".join(lines).encode(errors="replace"))
         capture.close()
-        text, output_file = captured(capture, context.journal.memory.history.step.number)
+        text, output_file = captured(capture, context.journal.memory.history)
         return Output(text, output_file=output_file)

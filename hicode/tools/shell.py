@@ -4,6 +4,7 @@ from hicode.errors import ToolError
 from hicode.events import Activity
 from hicode.tools.base import Context, Output, Tool, captured
 from hicode.workspace import runners
+from hicode.workspace.sightings import spans_shown
 
 LONGEST_TIMEOUT = 3600
 
@@ -29,7 +30,7 @@ class Shell(Tool):
         finished = context.shell.run(
             self.command, capture, timeout, on_output=lambda tail: context.journal.tell(Activity(self.command, tail))
         )
-        text, output_file = captured(capture, context.journal.memory.history.step.number)
+        text, output_file = captured(capture, context.journal.memory.history)
         if finished.exit_code is None:
             status = f"[killed after {timeout:g} s; give a longer timeout, or background=true for a server]"
         elif finished.left_processes:
@@ -39,7 +40,10 @@ class Shell(Tool):
         if hint := context.shell.sandbox.explain(capture.tail[-3000:]):
             status = f"{hint}\n{status}"
         tests = runners.from_output(capture.lines()) if " in " in capture.tail[-2000:] else None
-        return Output(f"{text}\n{status}".lstrip("\n"), self.command, finished.exit_code, output_file, tests=tests)
+        read = spans_shown(self.command, text, context.files)
+        return Output(
+            f"{text}\n{status}".lstrip("\n"), self.command, finished.exit_code, output_file, read, tests=tests
+        )
 
     def _start(self, context: Context) -> Output:
         capture = context.shell.capture(context.limit)

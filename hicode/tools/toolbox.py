@@ -7,6 +7,7 @@ from hicode.changes import Changes
 from hicode.errors import ToolError
 from hicode.events import Activity, Call, ToolResult
 from hicode.interrupts import Stop
+from hicode.memory.modes import Mode
 from hicode.text import one_line
 from hicode.tools import arguments
 from hicode.tools.base import Context, Output, Tool
@@ -18,13 +19,14 @@ from hicode.tools.shell import Shell
 from hicode.tools.subgoal import Subgoal
 from hicode.tools.write import Write
 
-TOOLS: tuple[type[Tool], ...] = (Shell, Read, Grep, Edit, Write, Subgoal, Recall)
+
+def tools_for(mode: Mode) -> list[type[Tool]]:
+    return [Shell, Read, Grep, Edit, Write, *[Subgoal] * mode.subgoals, *[Recall] * mode.recall]
 
 
 class Toolbox:
-    def __init__(self, context: Context, changes: Changes, tools: Sequence[type[Tool]] = TOOLS) -> None:
+    def __init__(self, context: Context, changes: Changes, tools: Sequence[type[Tool]]) -> None:
         self.context = context
-        self.specs = [arguments.spec(tool) for tool in tools]
         self._changes = changes
         self._tools = {tool.name: tool for tool in tools}
 

@@ -48,7 +48,13 @@ def run(
     max_steps: Annotated[int | None, Option(metavar="N", help="Stop after this many replies. Default: 500.")] = None,
     max_cost: Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")] = None,
     max_time: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
-    memory: Annotated[str | None, Option(metavar="MODE", help="hierarchical.")] = None,
+    memory: Annotated[
+        str | None,
+        Option(
+            metavar="MODE",
+            help="hierarchical (default), full, plan-only, no-summary, no-recall, no-summary-no-recall or masking.",
+        ),
+    ] = None,
     go_on: Annotated[bool, Option("-c", "--continue", help="Go on with the latest session here.")] = False,
     resume: Annotated[str | None, Option(metavar="ID", help="Go on with this session.")] = None,
     json: Json = False,

@@ -1,6 +1,5 @@
 """Pictures of memory, for /subgoals and /context."""
 
-import json
 from collections import Counter
 
 from rich.console import Group, RenderableType
@@ -17,6 +16,7 @@ _SHARES = {
     "fixed": ("System prompt and tools", "█", "blue"),
     "user": ("Your messages and the answers", "▓", "green"),
     "summary": ("Summaries", "▒", "cyan"),
+    "carried": ("Code kept in view", "▞", "red"),
     "step": ("Raw steps", "▚", "yellow"),
     "notice": ("Notices and recalled text", "░", "magenta"),
 }
@@ -47,7 +47,7 @@ def subgoals(memory: Memory) -> RenderableType:
 
 def context(agent: Agent, width: int) -> RenderableType:
     view, window = agent.journal.memory.view, agent.asker.budget().window
-    sizes = Counter({"fixed": view.count(view.system + json.dumps([vars(tool) for tool in agent.toolbox.specs]))})
+    sizes = Counter({"fixed": view.system_tokens + agent.asker.tool_tokens})
     for entry in view.entries:
         sizes["user" if entry.kind == "answer" else entry.kind] += entry.tokens
     cells, bar, legend = min(width, 80) - len(_SHARES), Text(), []

@@ -107,6 +107,9 @@ class Screen:
                     f"{'☑' if event.report.status in (None, 'done') else '☒'} {one_line(current.title, 30)}"
                 )
                 yield blocks.closed(event, current.title, self.is_terminal)
+            case events.Merged():
+                sizes = f"{blocks.tokens(event.tokens_before)} → {blocks.tokens(event.tokens_after)} tokens"
+                yield blocks.plain(f"  Merged the summaries up to subgoal {event.through} ({sizes})", "dim")
             case events.Checked():
                 yield blocks.checked(event)
             case events.Restored():

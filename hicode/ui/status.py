@@ -27,7 +27,7 @@ SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 def footer(agent: "Agent", width: int) -> str:
     """On a narrow screen the subgoal's title gives way first, then the model's name."""
     history, window = agent.journal.memory.history, agent.asker.known_window
-    used, usage = agent.asker.gauge.corrected(agent.journal.memory.view.tokens), history.usage
+    used, usage = agent.asker.gauge.corrected(agent.journal.memory.view.tokens + agent.asker.tool_tokens), history.usage
     context = f"ctx {blocks.tokens(used)}" + (f" {used / window:.0%}" if window else "")
     cached = f" {usage.cached_tokens / usage.input_tokens:.0%} cached" if usage.input_tokens else ""
     spent = f"↑{blocks.tokens(usage.input_tokens)} ↓{blocks.tokens(usage.output_tokens)}{cached}"

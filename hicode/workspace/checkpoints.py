@@ -124,10 +124,12 @@ class Checkpoints:
             for edit in self.edits(old, new)
         )
 
-    def patch(self, old: str, new: str, paths: Collection[str]) -> bytes:
+    def patch(self, old: str, new: str, paths: Collection[str], binary: bool = True) -> bytes:
         tree = self.blend(old, new, paths)
         # With an index, git would read the live files where they look the same.
-        return self.git("diff-tree", "-r", "-p", "--binary", old, tree, GIT_INDEX_FILE=str(self._store / "no-index"))
+        return self.git(
+            "diff-tree", "-r", "--binary" if binary else "-p", old, tree, GIT_INDEX_FILE=str(self._store / "no-index")
+        )
 
     def blend(self, old: str, new: str, paths: Collection[str]) -> str:
         """The tree `old`, with these paths as they are in `new`."""

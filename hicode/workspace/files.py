@@ -77,6 +77,13 @@ class Files:
         except ToolError as error:
             raise ToolError(f"Cannot open {name}: {error}.") from None
 
+    def lines(self, path: str) -> list[str]:
+        """None of them, if it is not a text file that can be read."""
+        try:
+            return lines_of(self.load(self.resolve(path)).text)
+        except (OSError, ToolError, UnicodeError):
+            return []
+
     def mark_seen(self, target: Path, file: TextFile) -> str:
         """Returns how the file differs from what the model last knew of it."""
         before, self._seen[target] = self._seen.get(target, file.text), file.text

@@ -1,0 +1,84 @@
+"""Keeps the prompt inside the context window."""
+
+from hicode.asking import Asker
+from hicode.events import Masked, Notice, Report, SubgoalClosed
+from hicode.interrupts import Stop
+from hicode.journal import Journal
+from hicode.memory.merging import merge
+from hicode.prompting import notice
+from hicode.subgoals import Subgoals
+
+ASK_AT = 0.75  # of the room that the fixed part leaves
+SUMMARIES_SHARE = 0.45
+RECENT_SUMMARIES = 2
+# No model has a window this small, and looking up the real one would hold up the first request.
+SURELY_FITS = 2500
+
+
+class Window:
+    def __init__(self, journal: Journal, asker: Asker, subgoals: Subgoals) -> None:
+        self._journal = journal
+        self._asker = asker
+        self._subgoals = subgoals
+        self._view = journal.memory.view
+        self._history = journal.memory.history
+
+    def make_room(self) -> None:
+        """Before each request. Every measure is tried once and taken only if it shrinks the prompt, so this ends."""
+        view, mode = self._view, self._history.mode
+        if mode.observations_kept and len(view.observations()) > mode.observations_kept:
+            self._journal.record(Masked(mode.observations_kept))
+        if self._asker.known_window is None and view.tokens < SURELY_FITS:
+            return
+        room = self._asker.room()
+        fixed = view.system_tokens + view.total("user")
+        if fixed > room:
+            raise self._stop("The system prompt, AGENTS.md and your messages alone do not fit")
+        if mode.fold_to:
+            self._relieve(room, room - fixed)
+        if view.tokens > room:
+            raise self._stop("The conversation does not fit" + " in this memory mode" * (not mode.fold_to))
+
+    def _relieve(self, room: int, free: int) -> None:
+        view, longest = self._view, self._asker.budget().subgoal_tokens
+        open_tokens = sum(entry.tokens for entry in view.foldable("own"))
+        if view.tokens > room or open_tokens > 3 * longest:
+            self._fold(self._subgoals.closing(Report(), "next"))
+        elif (room - view.tokens < free * (1 - ASK_AT) or open_tokens > longest) and self._may_ask(room):
+            self._journal.record(Notice("pressure", notice("close-subgoal")))
+            return
+        # Merging rewrites the prompt from the top and loses the cache, so it is done seldom and thoroughly.
+        if view.tokens > room or view.closed_tokens() > free * SUMMARIES_SHARE:
+            self._merge(RECENT_SUMMARIES, free // 3)
+        if view.tokens > room or view.closed_tokens() > free * SUMMARIES_SHARE:
+            self._merge(0, free // 3)
+        if view.tokens > room:
+            self._fold(self._subgoals.closing(Report(), "own"), unseen=True)
+        if view.tokens > room:
+            self._merge(0, 0)
+
+    def _may_ask(self, room: int) -> bool:
+        events = self._history.current.events
+        asked = any(isinstance(event, Notice) and event.kind == "pressure" for event in events)
+        fits = self._view.tokens + self._view.size(notice("close-subgoal")) <= room
+        return fits and not asked and len(self._history.current.steps) > 1
+
+    def _fold(self, closing: SubgoalClosed, unseen: bool = False) -> None:
+        warning = notice("too-large") if unseen and self._history.step.results else ""
+        if closing.folded and closing.tokens_after + self._view.size(warning) < closing.tokens_before:
+            goal, plan = self._history.current.goal, self._history.plan
+            self._journal.record(closing)
+            if goal:
+                self._subgoals.open(goal, plan)
+            if warning:
+                self._journal.record(Notice("too_large", warning))
+
+    def _merge(self, spared: int, characters: int) -> None:
+        if (through := self._history.current.number - 1 - spared) > 0:
+            merged = merge(self._journal.memory, through, characters)
+            if merged.tokens_after < merged.tokens_before * 0.9:
+                self._journal.record(merged)
+
+    def _stop(self, problem: str) -> Stop:
+        way_out = "Shorten them, start a new session, or use a model with a larger window (--context-window)."
+        return Stop("limit", f"{problem}: the context window is {self._asker.budget().window:,} tokens. {way_out}")

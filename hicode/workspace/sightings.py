@@ -1,0 +1,46 @@
+"""Works out which lines of which files a command printed, whether it was cat, sed, head or grep."""
+
+import re
+from collections.abc import Sequence
+
+from hicode.events import Span
+from hicode.workspace.files import Files
+
+MOST_FILES = 4
+LEAST_LINES = 3
+_FILE_NAME = re.compile(r"[\w./~-]*\w\.\w+|\bMakefile\b")
+_LINE_NUMBER = re.compile(r"^ *\d+\t|^(?:[^\s:]+?[:-])?\d+[:-]")
+
+
+def spans_shown(command: str, output: str, files: Files) -> tuple[Span, ...]:
+    printed = output.split("\n")
+    if len(printed) < LEAST_LINES:
+        return ()
+    spans: list[Span] = []
+    for name in list(dict.fromkeys(_FILE_NAME.findall(command[:2000])))[:MOST_FILES]:
+        if lines := files.lines(name):
+            shown = files.location.shown(files.resolve(name))
+            spans += [Span(shown, first, last) for first, last in _matching(printed, lines)]
+    return tuple(spans)
+
+
+def _matching(printed: list[str], lines: Sequence[str]) -> list[tuple[int, int]]:
+    starts: dict[tuple[str, ...], int] = {}
+    for index in range(len(lines) - LEAST_LINES + 1):
+        starts.setdefault(tuple(lines[index : index + LEAST_LINES]), index)
+    found: list[tuple[int, int]] = []
+    for candidate in (printed, [_LINE_NUMBER.sub("", line) for line in printed]):
+        at = 0
+        while at < len(candidate):
+            window = tuple(candidate[at : at + LEAST_LINES])
+            start, length = starts.get(window) if any(window) else None, 1
+            if start is not None:
+                while (
+                    candidate[at + length : at + length + 1] == list(lines[start + length : start + length + 1]) != []
+                ):
+                    length += 1
+                found.append((start + 1, start + length))
+            at += length
+        if found:
+            break
+    return found

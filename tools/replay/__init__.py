@@ -1,0 +1,1 @@
+"""The replay benchmark: python -m tools.replay FOLDER"""

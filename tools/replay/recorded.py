@@ -1,0 +1,131 @@
+"""Recorded runs of other agents, and what has to be inferred to replay them."""
+
+import gzip
+import json
+import re
+from dataclasses import dataclass, field
+
+from hicode.events import Report, Span
+
+# The benchmark's own idea of a name, kept apart from the product's so that it does not mark its own homework.
+_PATH = re.compile(r"[\w.-]+(?:/[\w.-]+)+|[\w-]+\.(?:py|txt|rst|md|cfg|toml|json|ini|c|h|js|html)\b")
+_WORD = re.compile(r"[A-Za-z_]\w{3,}")
+_NUMBERING = re.compile(r"^ *\d+(?:\t|$)|^(?:\S+\.\w+[:-])?\d+[:-]")
+
+
+def names_in(text):
+    paths = {path.strip("./") for path in _PATH.findall(text) if re.search(r"\.\w+$", path)}
+    words = {word for word in _WORD.findall(text) if "_" in word.strip("_") or re.search(r"[a-z][A-Z]", word)}
+    return paths | words
+
+
+def lines_in(text):
+    """Those long enough to be more than `else:` or a bracket."""
+    return {line for each in text.split("\n") if len(line := _NUMBERING.sub("", each).strip()) >= 20}
+
+
+@dataclass
+class Step:
+    thought: str
+    tool: str
+    action: str
+    observation: str
+    names: set = field(default_factory=set)  # that the action takes from earlier output
+    lines: dict = field(default_factory=dict)  # that an edit quotes, each with the last step that printed it
+
+    @property
+    def written(self):
+        """The action, out of its JSON if it has any."""
+        try:
+            return "\n".join(_strings(json.loads(self.action)))
+        except ValueError:
+            return self.action
+
+    @property
+    def phase(self):
+        return {"read": "explore", "search": "explore", "edit": "edit"}.get(self.tool, "run")
+
+
+def _strings(value):
+    if isinstance(value, dict | list):
+        return [text for each in (value.values() if isinstance(value, dict) else value) for text in _strings(each)]
+    return [str(value)]
+
+
+@dataclass
+class Run:
+    id: str
+    task: str
+    steps: list
+
+
+def load(folder):
+    runs = []
+    with gzip.open(folder / "runs.jsonl.gz") as file:
+        for row in map(json.loads, file):
+            steps = [Step(each["thought"], each["tool"], each["action"], each["observation"]) for each in row["steps"]]
+            runs.append(Run(row["id"], row["task"], steps))
+            _mark_needs(runs[-1])
+    return runs
+
+
+def _mark_needs(run):
+    """What the task itself says is always in view, so it is no test of memory."""
+    names, lines = set(), {}
+    for number, step in enumerate(run.steps, 1):
+        step.names = {name for name in names_in(step.written) & names if name not in run.task}
+        if step.tool == "edit":
+            step.lines = {
+                line: lines[line] for line in sorted(lines_in(step.written)) if line in lines and line not in run.task
+            }
+        names |= names_in(step.observation)
+        lines |= dict.fromkeys(lines_in(step.observation), number)
+
+
+def is_boundary(seen, length):
+    """Inferred, from the open subgoal's steps alone: it ends at the first change of phase once it has `length`
+    steps, and at twice that in any case."""
+    return len(seen) >= 2 * length or (len(seen) >= length and seen[-1].phase != seen[-2].phase)
+
+
+def report(seen):
+    """Inferred: the start of the last thought as the outcome, and of the three longest others as findings."""
+    thoughts = [" ".join(step.thought.removeprefix("THOUGHT:").split()) for step in seen if step.thought.strip()]
+    longest = sorted(thoughts[:-1], key=len)[-3:]
+    return Report("done", "".join(thoughts[-1:])[:240], tuple(each[:160] for each in thoughts[:-1] if each in longest))
+
+
+class Disk:
+    """Inferred: the runs have no repository, so a file is the pieces of it that were printed or written so far."""
+
+    def __init__(self):
+        self.files = {}
+        self._places = {}
+
+    def read(self, path):
+        return self.files.get(path, ())
+
+    def note(self, step):
+        """The spans that the step read, and those that it edited."""
+        path = next(iter(re.findall(r"[\w./-]+\.\w{1,4}\b", step.written)), None)
+        shows_code = step.tool == "read" or (step.tool == "search" and re.search(r"grep.* -\w*[ABC]", step.action))
+        if path and shows_code:
+            return self._span(path, step.observation), ()
+        if path and step.tool == "edit":
+            return (), self._span(path, step.observation if "cat -n" in step.observation else step.written)
+        return (), ()
+
+    def _span(self, path, text):
+        lines = [
+            _NUMBERING.sub("", line) for line in text.split("\n") if not re.match(r"</?(output|returncode)>", line)
+        ]
+        file = self.files.setdefault(path, [])
+        if (path, text) not in self._places:
+            probe = lines[:3]
+            start = next(
+                (at for at in range(len(file)) if file[at : at + 3] == probe and file[at : at + len(lines)] == lines),
+                len(file),
+            )
+            file[start : start + len(lines)] = lines
+            self._places[path, text] = Span(path, start + 1, start + len(lines))
+        return (self._places[path, text],) if lines else ()

@@ -1,0 +1,139 @@
+"""Feeds one recorded run through hicode's memory, and keeps the bill."""
+
+import json
+from collections import Counter
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+
+from hicode import events
+from hicode.assembly import system_prompt
+from hicode.memory import summary
+from hicode.memory.budget import Budget
+from hicode.memory.modes import MODES
+from hicode.memory.recall import Recall, page_of
+from hicode.memory.state import Memory
+from hicode.memory.tokens import estimate
+from hicode.tools import arguments
+from hicode.tools.toolbox import tools_for
+from hicode.workspace.location import Location
+
+from .recorded import Disk, is_boundary, report
+
+CACHE_READ, CACHE_WRITE, OUTPUT = 0.1, 1.25, 5
+SHORTEST_CACHED = 1024
+BATCH = 10
+count = lru_cache(maxsize=50_000)(estimate)
+
+
+def shared_prefix(previous, entries):
+    """The cache model: whole messages are read from the cache as far as the previous request had the same."""
+    tokens = 0
+    for old, new in zip(previous, entries, strict=False):
+        if old.message != new.message:
+            break
+        tokens += new.tokens
+    return tokens
+
+
+class Simulation:
+    def __init__(self, run, mode, length, budget=None):
+        self.run, self.length, self.budget = run, length, budget or Budget(200_000)
+        self.in_batches = mode == "masking in batches"
+        name = "masking" if self.in_batches else mode
+        self.mode = MODES[name]
+        system = system_prompt(Location(Path("/testbed"), Path("/testbed")), self.mode)
+        self.memory = Memory([events.Configured(name, system), events.UserMessage(run.task)], count)
+        self.fixed = count(system) + count(json.dumps([vars(arguments.spec(tool)) for tool in tools_for(self.mode)]))
+        self.disk, self.totals, self.sizes, self.misses = Disk(), Counter(), [], []
+        self._previous = None
+        self._numbers = {}  # a recorded step's number in the log, where recalls are steps too
+
+    def play(self):
+        seen = []
+        for number, step in enumerate(self.run.steps, 1):
+            self._mask()
+            self._recall_if_needed(step)
+            self.sizes.append(self._request())
+            calls = [("shell", {"command": step.written})]
+            closing = report(seen) if self.mode.subgoals and is_boundary(seen, self.length) else None
+            if closing:
+                given = asdict(closing) if self.mode.fold_to == "summary" else {}
+                calls.insert(
+                    0,
+                    ("subgoal", {"next": "Go on with the task", **{key: each for key, each in given.items() if each}}),
+                )
+            made = self._reply(step.thought, calls)
+            if closing:
+                self.memory.apply(summary.close(self.memory, closing, "next", self.budget, self.disk.read))
+                self.memory.apply(events.SubgoalOpened(self.memory.history.current.number, "Go on with the task"))
+                self._result(made[0], "Subgoal 1 is closed. Subgoal 2 is open.")
+                self.totals["folds"] += 1
+                seen = []
+            read, edited = self.disk.note(step)
+            change = events.FileChange(edited[0].path, "modified") if edited else None
+            command = None if step.action.startswith("{") and step.tool != "shell" else step.written
+            self._result(
+                made[-1], step.observation, command=command, exit_code=0, read=read, edited=edited, change=change
+            )
+            self._numbers[number] = self.memory.history.step.number
+            seen.append(step)
+        return self
+
+    def _mask(self):
+        kept = self.mode.observations_kept
+        if kept and len(self.memory.view.observations()) >= kept + (BATCH if self.in_batches else 1):
+            self.memory.apply(events.Masked(kept))
+
+    def _recall_if_needed(self, step):
+        if not (step.names or step.lines):
+            return
+        messages = self.memory.view.prompt().messages
+        calls = (
+            str(value)
+            for message in messages
+            for call in message.calls
+            for value in json.loads(call.arguments).values()
+        )
+        visible = "\n".join([*(message.text for message in messages), *calls])
+        names = sorted(name for name in step.names if name not in visible)
+        lines = [line for line in step.lines if line not in visible]
+        self.totals.update(
+            names=len(step.names), names_missed=len(names), lines=len(step.lines), lines_missed=len(lines)
+        )
+        self.misses += names
+        if not (names or lines):
+            return
+        # One more request brings back all that is missing. Modes without recall pay the same to look it up again.
+        self._request()
+        self.totals["recalls"] += 1
+        source, size = Recall(self.memory.history, None), self.budget.output_characters
+        wanted = [{"step": number} for number in sorted({self._numbers[step.lines[line]] for line in lines})]
+        texts = [page_of(source.text(**each), 1, size)[0] for each in wanted]
+        for name in names:
+            if not any(name in text for text in texts):
+                wanted.append({"query": name})
+                texts.append(page_of(source.text(query=name), 1, size)[0])
+        for call, text in zip(self._reply("", [("recall", each) for each in wanted]), texts, strict=True):
+            self._result(call, text)
+
+    def _request(self):
+        entries = list(self.memory.view.entries)
+        tokens = self.fixed + sum(entry.tokens for entry in entries)
+        cached = 0 if self._previous is None else self.fixed + shared_prefix(self._previous, entries)
+        cached *= cached >= SHORTEST_CACHED
+        self.totals.update(prompt=tokens, cached=cached, cost=cached * CACHE_READ + (tokens - cached) * CACHE_WRITE)
+        self._previous = entries
+        return tokens
+
+    def _reply(self, text, calls):
+        step = self.memory.history.step.number + 1
+        made = tuple(
+            events.Call(f"{step}.{index}", name, json.dumps(given)) for index, (name, given) in enumerate(calls)
+        )
+        self.memory.apply(events.Reply(step, text, made))
+        self.totals["cost"] += OUTPUT * count(text + "".join(call.name + call.arguments for call in made))
+        return made
+
+    def _result(self, call, text, **more):
+        self.memory.apply(events.ToolResult(self.memory.history.step.number, call.id, call.name, text, **more))
