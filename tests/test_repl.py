@@ -58,7 +58,7 @@ def test_a_whole_conversation(repl, hicode, buggy):
     screen.enter("/undo", "nothing was undone")
     screen.enter("/rewind 2", "Rewind: restored calc.py")
     screen.enter("/verify", "1 FAILING")
-    screen.enter("/fold", "kept raw")
+    screen.enter("/fold", "✓ 5.")
     screen.enter("/redo", "Rewind: restored calc.py")
     wait_for(lambda: "a + b" in (buggy / "calc.py").read_text())
     screen.enter("/cost", " out · cost unknown")

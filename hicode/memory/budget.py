@@ -21,11 +21,11 @@ class Budget:
 
     @property
     def carried_characters(self) -> int:
-        return min(6000, self.window // 4)
+        return min(8000, self.window // 4)
 
     @property
     def index_characters(self) -> int:
-        return min(1200, self.window // 24)
+        return min(700, self.window // 24)
 
     @property
     def subgoal_tokens(self) -> int:

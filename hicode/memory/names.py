@@ -13,6 +13,15 @@ _NAME = re.compile(f"{_PATH}|{_IDENTIFIER}")
 _DEFINITION = re.compile(r"\b(?:def|class|fn|func|function|struct|enum|trait|interface|type) +(\w+)")
 
 
+def names_in(text: str) -> list[str]:
+    return _NAME.findall(text)
+
+
+def mentioned_by(reply: Reply) -> list[str]:
+    arguments = " ".join(call.arguments for call in reply.calls)
+    return names_in(reply.text + " " + re.sub(r"\\[nt\"]", " ", arguments))
+
+
 def index(subgoal: Subgoal, known: str, characters: int) -> tuple[tuple[int, tuple[str, ...]], ...]:
     """The names most likely to be wanted again that `known` lacks, each under the step that first had it."""
     first_seen: dict[str, int] = {}
@@ -21,13 +30,12 @@ def index(subgoal: Subgoal, known: str, characters: int) -> tuple[tuple[int, tup
     for event in subgoal.events:
         if isinstance(event, Reply):
             step, weight = event.step, 4.0  # what the model itself mentions is what it cares about
-            text = event.text + "".join(call.arguments for call in event.calls if call.name != "subgoal")
-            text = re.sub(r"\\[nt\"]", " ", text)
+            mentions, defined = Counter(mentioned_by(event)), set()
         elif isinstance(event, ToolResult | Notice):
-            step, weight, text = getattr(event, "step", step), 1.0, event.text
+            step, weight = getattr(event, "step", step), 1.0
+            mentions, defined = Counter(names_in(event.text)), set(_DEFINITION.findall(event.text))
         else:
             continue
-        mentions, defined = Counter(_NAME.findall(text)), set(_DEFINITION.findall(text))
         weight /= 1 + len(mentions) / 50  # one name among hundreds says little
         for name, count in mentions.items():
             first_seen.setdefault(name, step)

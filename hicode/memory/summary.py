@@ -1,5 +1,6 @@
 """Closing a subgoal: hicode's facts beside the model's report, as the text that replaces the raw steps."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -66,9 +67,12 @@ def observe(subgoal: Subgoal) -> Facts:
         step = getattr(event, "step", step)
         if isinstance(event, ToolResult | Checked):
             tests = event.tests or tests
-            if event.command is not None:
+            only_read = isinstance(event, ToolResult) and event.read and event.exit_code == 0 and not event.tests
+            if event.command is not None and not only_read:
                 commands.pop(event.command, None)
-                commands[event.command] = Command(one_line(event.command, 100), event.exit_code, step)
+                commands[event.command] = Command(
+                    one_line(re.sub(r"(?s)\n.+", "…", event.command.strip()), 80), event.exit_code, step
+                )
     read = joined(span for result in subgoal.results for span in result.read)
     if tests:
         tests = replace(tests, passed=tests.passed if len(tests.passed) <= 2 else ())

@@ -70,14 +70,15 @@ def load(folder):
 
 
 def _mark_needs(run):
-    """What the task itself says is always in view, so it is no test of memory."""
+    """What the task says, or the model wrote before any output had it, was not taken from output: it tests no memory."""
     names, lines = set(), {}
+    own_names, own_lines = names_in(run.task), lines_in(run.task)
     for number, step in enumerate(run.steps, 1):
-        step.names = {name for name in names_in(step.written) & names if name not in run.task}
+        step.names = (names_in(step.written) & names) - own_names
         if step.tool == "edit":
-            step.lines = {
-                line: lines[line] for line in sorted(lines_in(step.written)) if line in lines and line not in run.task
-            }
+            step.lines = {line: lines[line] for line in sorted(lines_in(step.written) - own_lines) if line in lines}
+        own_names |= names_in(step.written) - names
+        own_lines |= lines_in(step.written) - lines.keys()
         names |= names_in(step.observation)
         lines |= dict.fromkeys(lines_in(step.observation), number)
 
@@ -96,7 +97,7 @@ def report(seen):
 
 
 class Disk:
-    """Inferred: the runs have no repository, so a file is the pieces of it that were printed or written so far."""
+    """Inferred: the runs have no repository, so a file is the pieces of it that were printed so far."""
 
     def __init__(self):
         self.files = {}
@@ -111,8 +112,8 @@ class Disk:
         shows_code = step.tool == "read" or (step.tool == "search" and re.search(r"grep.* -\w*[ABC]", step.action))
         if path and shows_code:
             return self._span(path, step.observation), ()
-        if path and step.tool == "edit":
-            return (), self._span(path, step.observation if "cat -n" in step.observation else step.written)
+        if path and step.tool == "edit" and "cat -n" in step.observation:  # hicode gets no lines from a shell's edit
+            return (), self._span(path, step.observation)
         return (), ()
 
     def _span(self, path, text):

@@ -1,6 +1,7 @@
 """Feeds one recorded run through hicode's memory, and keeps the bill."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import asdict
 from functools import lru_cache
@@ -96,7 +97,7 @@ class Simulation:
             for value in json.loads(call.arguments).values()
         )
         visible = "\n".join([*(message.text for message in messages), *calls])
-        names = sorted(name for name in step.names if name not in visible)
+        names = sorted(name for name in step.names if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", visible))
         lines = [line for line in step.lines if line not in visible]
         self.totals.update(
             names=len(step.names), names_missed=len(names), lines=len(step.lines), lines_missed=len(lines)
