@@ -41,13 +41,14 @@ class Approval:
         self._sandbox = sandbox
         self._ask = ask
         self._allow, self._deny = _rules(settings.allow), _rules(settings.deny)
+        self._allowed_commands: set[str] = set()
         self._edits_allowed = not settings.ask
 
     def command(self, command: str) -> None:
         settings = self._settings
         if settings.read_only and not self._sandbox.kind:
             raise ToolError("This run is read-only and there is no sandbox, so no command can run. Use read and grep.")
-        if settings.yes and not self._deny:
+        if (settings.yes and not self._deny) or command in self._allowed_commands:
             return
         parts = parts_of(command)
         for rule in self._deny:
@@ -61,10 +62,12 @@ class Approval:
         if settings.yes or (parts is not None and not unapproved):
             return
         if why := self._why_ask(command, None if parts is None else unapproved):
-            rules = list(dict.fromkeys(map(_rule_for, unapproved)))
-            always = ", ".join(f"`{' '.join(rule)}`" for rule in rules)
+            rules = [] if parts is None or "<" in command else list(dict.fromkeys(map(_rule_for, unapproved)))
+            is_general = bool(rules) and all(rules)
+            always = ", ".join(f"`{' '.join(rule)} …`" for rule in rules) if is_general else "this very command"
             if self._put(Question("Run this command?", command, why, always), f"`{one_line(command, 80)}`"):
-                self._allow += [tuple(map(glob.escape, rule)) for rule in rules]
+                self._allowed_commands.add(command)
+                self._allow += [tuple(map(glob.escape, rule)) for rule in rules if is_general]
 
     def change(self, path: str, diff: str) -> None:
         if self._settings.read_only:
@@ -92,7 +95,11 @@ class Approval:
         """Returns whether the answer was "always"."""
         if self._ask is None:
             raise Stop("denied", f"{subject} needs approval ({question.why}), and nobody is there. Pass --yes.")
-        answer = self._ask(question)
+        try:
+            answer = self._ask(question)
+        except Stop as stop:
+            stop.before_start = True
+            raise
         if not answer.allowed:
             raise ToolError(f"The user did not allow this. {answer.comment and 'They say: ' + answer.comment}".strip())
         return answer.always
@@ -108,9 +115,11 @@ def _rules(texts: tuple[str, ...]) -> list[Part]:
 
 
 def _rule_for(part: Part) -> Part:
-    """A program with its subcommand where it has one, else these very words."""
-    if is_risky(part) or len(readings(part)) != 2 or "=" in part[0]:
-        return part
-    if part[1:2] == ("-m",):
+    """A program with its subcommand or module; empty where no prefix would be a safe rule."""
+    if is_risky(part) or "=" in part[0]:
+        return ()
+    if part[0].startswith("python") and part[1:2] == ("-m",):
         return part[:3]
-    return part[:2] if part[1:] and not part[1].startswith("-") else part
+    if part[0] in ("git", "npm", "pnpm", "yarn", "cargo", "go", "make") and part[1:] and part[1].isalpha():
+        return part[:2]
+    return part[:1] if part[0] in ("cd", "ls", "cat", "head", "tail", "grep", "wc", "echo", "pytest") else ()

@@ -1,5 +1,6 @@
 """What a turn has changed on disk, by whatever tool."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -7,12 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from hicode.events import Checkpoint, FileChange, ToolResult
+from hicode.events import Checkpoint, FileChange, Info, Reply, ToolResult
 from hicode.interrupts import Stop, shielded
 from hicode.journal import Journal
 from hicode.memory.summary import net_changes
+from hicode.text import some
 from hicode.workspace.checkpoints import Checkpoints
 from hicode.workspace.git import GitError
+
+CLOCK_SLACK = 0.25  # seconds by which a file system's clock may differ from ours
 
 
 class Changes:
@@ -24,7 +28,7 @@ class Changes:
         self.last: str | None = None
         self._touched: set[str] = set()
         self._may_differ = False
-        self._commands_ran = False
+        self._commands_ran = self._jobs_ran = False
         self._has_start = False
 
     def new_turn(self) -> None:
@@ -48,7 +52,8 @@ class Changes:
         index = journal.last_index(Checkpoint)
         if index is None or not isinstance(last := journal.events[index], Checkpoint) or last.at == "end":
             return
-        ended = max(journal.events[-1].time + 0.01, _change_time(journal.log.end_mark))
+        mark = journal.log.end_mark
+        ended = max(journal.events[-1].time + 0.01, _change_time(mark) if mark.exists() else 0)
         with _stopping_on_failure():
             tree, root = self.checkpoints.begin(), self.checkpoints.git.folder
             changed = [
@@ -62,9 +67,10 @@ class Changes:
         if self._starting is None and not self._has_start:
             self._starting = _in_background(self.checkpoints.begin)
 
-    def before_writing(self, anywhere: bool) -> None:
+    def before_writing(self, anywhere: bool, any_time: bool = False) -> None:
+        self._jobs_ran |= any_time
         self._may_differ = True
-        self._commands_ran = anywhere or (self._commands_ran and self._has_start)
+        self._commands_ran = anywhere or self._jobs_ran or (self._commands_ran and self._has_start)
         if not self._has_start:
             self.prepare()
             assert self._starting
@@ -115,6 +121,23 @@ class Changes:
             self._starting.exception()
         self.checkpoints.close()
 
+    def _by_the_user(self, changed: tuple[FileChange, ...]) -> list[str]:
+        """What no tool can have written: no command has run, or none was running at the time."""
+        if not changed:
+            return []
+        own = {change.path for change in self._by_tools()}
+        others = [change for change in changed if change.path not in own]
+        if not self._commands_ran:
+            return [change.path for change in others]
+        replies = [] if self._jobs_ran else [each for each in self._journal.this_turn() if isinstance(each, Reply)]
+        idle = [(each.time - each.seconds + CLOCK_SLACK, each.time - CLOCK_SLACK) for each in replies]
+        times = {
+            each.path: _change_time(self.checkpoints.git.folder / each.path)
+            for each in others
+            if each.kind != "deleted"
+        }
+        return [path for path, time in times.items() if any(start < time < end for start, end in idle)]
+
     def _by_tools(self) -> list[FileChange]:
         return [event.change for event in self._journal.this_turn() if isinstance(event, ToolResult) and event.change]
 
@@ -122,9 +145,9 @@ class Changes:
         with _stopping_on_failure():
             tree = take()
             changed = self.checkpoints.changes(self.last, tree) if self.last and not by_check else ()
-        if changed and not self._commands_ran:  # then any other change is the user's, made meanwhile
-            own = {change.path for change in self._by_tools()}
-            changed = tuple(change for change in changed if change.path in own)
+        if users := self._by_the_user(changed):
+            changed = tuple(change for change in changed if change.path not in users)
+            self._journal.record(Info(f"Changed meanwhile, but not by the model: {some(users, 10)}"))
         self.first, self.last = self.first or tree, tree
         self._touched |= {change.path for change in changed}
         self._journal.record(Checkpoint(tree, at, changed))
@@ -139,10 +162,8 @@ def _stopping_on_failure() -> Iterator[None]:
 
 
 def _change_time(path: Path) -> float:
-    try:
-        return path.lstat().st_ctime
-    except OSError:
-        return 0
+    """For a file that is gone, its folder's."""
+    return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime
 
 
 def _in_background(work: Callable[[], str]) -> Future[str]:

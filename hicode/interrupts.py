@@ -15,6 +15,7 @@ class Stop(BaseException):
         super().__init__(reason)
         self.outcome = outcome
         self.reason = reason
+        self.before_start = outcome == "denied"  # nothing of the call in hand has run
         self.signal_number = signal_number
 
 

@@ -49,10 +49,12 @@ class Undo:
         if index is None or not isinstance(last, Restored) or last.action == "redo":
             raise UsageError("There is no undo or rewind to take back.")
         if isinstance(rewound := events[index - 1], Rewound):
-            return self.rewind(rewound.kept_as)
+            if (self._journal.last_index(UserMessage) or 0) > index:
+                raise UsageError(f"There is newer work since. To give it up, rewind to subgoal {rewound.kept_as}.")
+            return self.rewind(rewound.kept_as, "redo")
         return self._restore("redo", last.edits, index)
 
-    def rewind(self, number: int) -> Restored | None:
+    def rewind(self, number: int, action: Restoration = "rewind") -> Restored | None:
         journal, history = self._journal, self._journal.memory.history
         if not 1 <= number <= len(history.begun):
             raise UsageError(f"There is no subgoal {number}; there are {len(history.begun)}.")
@@ -60,9 +62,9 @@ class Undo:
         start = [0, *ends][number - 1]
         edits = self._edits_since(start)
         with shielded():
-            if history.current.events:
+            if history.current.steps:
                 self._subgoals.close(Report("abandoned"), "own")
-            return self._restore("rewind", edits, start, Rewound(number, kept_as=history.current.number))
+            return self._restore(action, edits, start, Rewound(number, kept_as=history.current.number))
 
     def _restore(
         self, action: Restoration, edits: Sequence[Edit], start: int, rewound: Rewound | None = None
@@ -72,13 +74,15 @@ class Undo:
             if rewound:
                 journal.record(rewound)
             try:
-                done, conflicts = revert(self._checkpoints.git.folder, self._checkpoints.git, edits)
+                git = self._checkpoints.git
+                done, conflicts, only_copies = revert(git.folder, git, edits, journal.events[start].time)
             except GitError as error:
                 raise UsageError(f"This session's checkpoints cannot be read: {error}") from None
             by_tools = {
                 event.change.path for event in journal.events[start:] if isinstance(event, ToolResult) and event.change
             }
             uncovered = tuple(sorted(by_tools - self._covered())) if action != "redo" else ()
+            uncovered += only_copies
             restored = Restored(action, done, conflicts, uncovered)
             if not (done or conflicts or uncovered or rewound):
                 journal.record(Info("The files are already as they were; nothing was changed."))

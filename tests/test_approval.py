@@ -41,6 +41,8 @@ HIDING_PLACES = [
     "env A=1 timeout 5 {}",
     "bash -lc '{}'",
     "eval '{}'",
+    "trap '{}' EXIT",
+    "bash -euo pipefail <<E\n{}\nE",
     "echo '{}' | sh",
 ]
 
@@ -71,7 +73,23 @@ def test_allow_rules(command, expected):
 
 RISKY = ["git reset --hard", "git -C x clean -fd", "/usr/bin/git p'us'h", "git >/dev/null push", "git checkout -- ."]
 RISKY += ["git stash drop", "git branch -D x", "rm -rf .git", "npm publish", "git restore a"]
-ORDINARY = ["git commit -m 'git push'", "git reset x", "git checkout -b fix", "rm -rf build .github", "$PYTHON x"]
+RISKY += [
+    "git checkout HEAD a",
+    "git checkout a.txt",
+    "git checkout -qf main",
+    "uv run twine upload",
+    "git <<E push\nE",
+]
+RISKY += ["git submodule foreach git reset --hard", "npm -w a publish", "rm -rf .git*"]
+ORDINARY = [
+    "git clean -n",
+    "git checkout v1.2",
+    "git commit -m 'git push'",
+    "git reset x",
+    "git checkout -b fix",
+    "rm -rf build .github",
+    "$PYTHON x",
+]
 
 
 def test_inside_a_sandbox_only_risky_commands_are_asked():
@@ -101,3 +119,17 @@ def test_once_always_and_no_with_a_comment():
 def test_nobody_to_ask(hicode, repo, flag, reply):
     assert hicode.run([reply], flag, yes=False).code == 4
     assert (repo / "notes.txt").read_text() == "one\ntwo\nthree\n"
+
+
+@pytest.mark.parametrize(
+    ("allowed", "other"),
+    [("rm -rf build", "rm -rf build src"), ("git push a", "git push a -f"), ("python - <<E\nE", "python x")],
+)
+def test_always_allows_no_more_than_it_shows(allowed, other):
+    asked = []
+    approval = Approval(
+        Settings(), SimpleNamespace(kind=None), lambda each: asked.append(each.detail) or Answer(True, True)
+    )
+    for command in (allowed, allowed, other):
+        approval.command(command)
+    assert asked == [allowed, other]

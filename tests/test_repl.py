@@ -38,14 +38,14 @@ def test_a_whole_conversation(repl, hicode, buggy):
     script = [
         calls(call("subgoal", next="Locate", plan=["Edit"]), shell("seq -f 'noise %g' 300")),
         calls(call("subgoal", next="Edit", outcome="add subtracts"), FIX),
-        "It is **fixed**.\n\n- now List<T> adds",
+        "It is **fixed**.\n\n- now List<T> adds in __init__.py",
         "Seen.",
     ]
     screen = repl(script, "--verify", "python -m unittest", "--yes")
     screen.enter("fix it", "verified")
     for part in ("☐ Edit", "exit 0 ·", "295 earlier lines", "add subtracts", " saved", "2 +     return a + b"):
         assert part in screen.text
-    assert screen.text.count("It is fixed.") == 1 and "• now List<T> adds" in screen.text
+    assert screen.text.count("It is fixed.") == 1 and "• now List<T> adds in __init__.py" in screen.text
     assert b"\x1b[?1049h" not in screen.raw
     screen.enter("/subgoals", "✓ 1. Locate  1 step")
     screen.enter("/context", "Summaries")
@@ -58,8 +58,8 @@ def test_a_whole_conversation(repl, hicode, buggy):
     screen.enter("/undo", "nothing was undone")
     screen.enter("/rewind 2", "Rewind: restored calc.py")
     screen.enter("/verify", "1 FAILING")
-    screen.enter("/fold", "✓ 5.")
-    screen.enter("/redo", "Rewind: restored calc.py")
+    screen.enter("/fold", "nothing to fold")
+    screen.enter("/redo", "Redo: restored calc.py")
     wait_for(lambda: "a + b" in (buggy / "calc.py").read_text())
     screen.enter("/cost", " out · cost unknown")
     screen.enter("/model other", "The model is other.")
@@ -117,7 +117,7 @@ def test_input(repl, hicode, repo):
 
 
 def test_questions(repl, hicode, repo):
-    script = [shell("touch a"), shell("touch b"), shell("touch b c"), edit("notes.txt", "two", "2"), "Done."]
+    script = [shell("touch a"), shell("touch b"), shell("touch b"), edit("notes.txt", "two", "2"), "Done."]
     screen = repl(script, "--ask")
     screen.enter("go", "[y] once")
     for asked, answer in enumerate(["not that one", "a", "y"], 1):
@@ -125,7 +125,7 @@ def test_questions(repl, hicode, repo):
         screen.type(answer + "\r")
     screen.see("Done.")
     assert "They say: not that one" in hicode.prompt() and "2 + 2" in screen.text
-    assert [(repo / name).exists() for name in "abc"] == [False, True, True]
+    assert [(repo / name).exists() for name in "ab"] == [False, True]
 
 
 def test_trust_is_asked_once(repl, repo):

@@ -1,3 +1,6 @@
+import os
+import time
+
 import pytest
 from helpers import contents, edit, git, shell, write
 from scripted import call, calls
@@ -60,7 +63,7 @@ def test_undoing_a_turn_that_changed_nothing_rolls_back_nothing_older(hicode, re
 def test_an_ignored_file_is_named(hicode, repo):
     write(repo, {".gitignore": ".env", ".env": "a"})
     hicode.run([edit(".env", "a", "b"), "Done."])
-    assert "git ignores them: .env" in hicode.command("undo").out
+    assert "no checkpoint has their past: .env" in hicode.command("undo").out
 
 
 def test_rewind_puts_back_files_and_memory_and_can_be_reversed(hicode, repo):
@@ -76,8 +79,30 @@ def test_rewind_puts_back_files_and_memory_and_can_be_reversed(hicode, repo):
     hicode.run(["Third answer."], "-c", task="third task")
     assert all(part in hicode.prompt() for part in ("first task", "result-1", "rewound", "third task"))
     assert not any(part in hicode.prompt() for part in ("result-2", "second task", "First answer"))
-    hicode.command("undo", "--redo")
+    assert "rewind to subgoal 5" in hicode.command("undo", "--redo").err
+    hicode.command("undo", "--rewind", 5)
     assert (repo / "log").read_text() == "1\n2\n3\n4\n"
     hicode.run(["Done."], "-c")
     assert "Second answer." in hicode.prompt() and "third task" not in hicode.prompt()
     assert hicode.command("undo", "--rewind", 99).code == 2
+
+
+def test_the_only_copy_of_a_moved_file_is_kept(hicode, repo):
+    write(repo, {".gitignore": ".env", ".env": "secret"})
+    for name in (".env", "notes.txt"):
+        os.utime(repo / name, (0, 0))
+    hicode.run([shell("mv .env env.local; mv notes.txt moved.txt"), "Done."])
+    assert "no checkpoint has their past: env.local" in hicode.command("undo").out
+    assert sorted(contents(repo)) == [".gitignore", "env.local", "notes.txt"]
+
+
+def test_what_the_user_wrote_while_the_model_thought_is_theirs(hicode, repo):
+    def meanwhile(_):
+        time.sleep(0.4)
+        write(repo, {"mine": "x"})
+        time.sleep(0.4)
+        return "Done."
+
+    assert hicode.run([shell("touch theirs"), meanwhile]).result["files_changed"] == ["theirs"]
+    hicode.command("undo")
+    assert sorted(contents(repo)) == ["mine", "notes.txt"]

@@ -80,6 +80,20 @@ class Chat:
         require(not waiting, "a tool call has no result")
         require(previous in ("user", "tool"), "the last message must be the user's or a tool's")
 
+    def whole(self, say, number, tokens):
+        made = [
+            {
+                "id": f"call_{number}_{index}",
+                "type": "function",
+                "function": {"name": name, "arguments": as_json(given)},
+            }
+            for index, (name, given) in enumerate(say.calls)
+        ]
+        message = {"role": "assistant", "content": say.text, "tool_calls": made}
+        usage = {"prompt_tokens": tokens, "completion_tokens": 20, "total_tokens": tokens + 20}
+        choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if made else "stop"}
+        return {"id": str(number), "object": "chat.completion", "model": "mock", "choices": [choice], "usage": usage}
+
     def events(self, say, body, number, tokens):
         deltas = [{"role": "assistant"}] + [{"content": part} for part in halves(say.text)]
         for index, (name, arguments) in enumerate(say.calls):
@@ -96,12 +110,63 @@ class Chat:
         return [*chunks, *ending, "[DONE]"]
 
 
+class Responses:
+    def validate(self, body):
+        require(body["store"] is False and "previous_response_id" not in body, "this service keeps no state")
+        waiting, items = set(), body["input"]
+        for item, following in zip(items, [*items[1:], {}], strict=True):
+            kind = item.get("type", "message")
+            if kind == "reasoning":
+                require(
+                    item.get("encrypted_content") == f"sealed-{body['model']}-{item['id']}", "unverifiable reasoning"
+                )
+                require(
+                    following.get("type") == "function_call" or following.get("role") == "assistant", "lone reasoning"
+                )
+            elif kind == "function_call":
+                has_reasoning = any(
+                    each.get("id") == "rs_" + item.get("id", "")[3:].partition("_")[0] for each in items
+                )
+                require("id" not in item or has_reasoning, "a call came without its reasoning item")
+                waiting.add(item["call_id"])
+            elif kind == "function_call_output":
+                require(item["call_id"] in waiting, "a tool result has no call")
+                waiting.remove(item["call_id"])
+            else:
+                require(item["role"] == "assistant" or not waiting, "a tool call has no result")
+        require(not waiting, "a tool call has no result")
+
+    def events(self, say, body, number, tokens):
+        sealed = f"sealed-{body['model']}-rs_{number}"
+        items = [{"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": sealed}]
+        if say.text:
+            content = [{"type": "output_text", "text": say.text, "annotations": []}]
+            phase = "commentary" if say.calls else "final_answer"
+            items.append(
+                {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content, "phase": phase}
+            )
+        for index, (name, arguments) in enumerate(say.calls):
+            identity = {"id": f"fc_{number}_{index}", "call_id": f"call_{number}_{index}"}
+            items.append({"type": "function_call", **identity, "name": name, "arguments": as_json(arguments)})
+        events = [{"type": "response.created", "response": {"id": f"resp_{number}"}}]
+        events += [{"type": "response.output_text.delta", "delta": part} for part in halves(say.text)]
+        events += [{"type": "response.output_item.done", "item": item} for item in items]
+        usage = {"input_tokens": tokens, "output_tokens": 20, "total_tokens": tokens + 20}
+        response = {"id": f"resp_{number}", "usage": usage | {"input_tokens_details": {"cached_tokens": 7}}}
+        if say.finish == "length":
+            response["incomplete_details"] = {"reason": "max_output_tokens"}
+        ending = "response.incomplete" if say.finish == "length" else "response.completed"
+        return events + [{"type": ending, "response": response}] * bool(say.finish)
+
+
 class Server:
     """`script` is a list of replies, or a function from the request's body to one."""
 
     def __init__(self, script=()):
         self.script = script
-        self.wires = {"/chat/completions": Chat()}
+        self.wires = {"/chat/completions": Chat(), "/responses": Responses()}
+        self.strict = True  # benchmarks neither check nor keep requests
+        self.answered = []
         self.window = None
         self.requests, self.headers, self.times, self.refusals = [], [], [], []
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -121,13 +186,14 @@ class Server:
     def answer(self, path, headers, raw):
         self.times.append(time.perf_counter())
         body, tokens = json.loads(raw.decode()), len(raw) // 4
-        self.requests.append(body)
+        self.requests.append(body if self.strict else None)
         self.headers.append({name.lower(): value for name, value in headers.items()})
         wire = next((wire for ending, wire in self.wires.items() if path.endswith(ending)), None)
         if wire is None:
             return Fail(404, {"error": {"message": "no such path"}})
         try:
-            wire.validate(body)
+            if self.strict:
+                wire.validate(body)
         except (Refused, ValueError, KeyError) as error:
             self.refusals.append(repr(error))
             return Fail(400, {"error": {"message": str(error), "type": "invalid_request_error"}})
@@ -142,6 +208,8 @@ class Server:
         reply = Say(reply) if isinstance(reply, str) else reply
         if isinstance(reply, Say):
             time.sleep(reply.delay)
+            if not body.get("stream"):
+                return Fail(200, Chat().whole(reply, len(self.requests), tokens), {})
             return Stream(wire.events(reply, body, len(self.requests), tokens))
         return reply
 
@@ -153,6 +221,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["content-length"]))
         reply = self.server.owner.answer(self.path.partition("?")[0], self.headers, raw)
+        self.server.owner.answered.append(time.perf_counter())
         if isinstance(reply, Fail):
             self._send(reply.status, "application/json", json.dumps(reply.body), reply.headers)
             return

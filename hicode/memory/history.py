@@ -136,6 +136,8 @@ class History:
             case SubgoalClosed():
                 self._close(event)
             case Restored():
+                restored = {edit.path for edit in event.edits}
+                self.current.changed = [change for change in self.current.changed if change.path not in restored]
                 self.changed_at |= {edit.path: self.step.number + 1 for edit in event.edits}
             case Rewound():
                 target = self.subgoals[event.number - 1]

@@ -53,4 +53,4 @@ class Read(Tool):
 
 def _listing(folder: Path) -> list[str]:
     with os.scandir(folder) as entries:
-        return sorted(entry.name + "/" * entry.is_dir() for entry in entries if entry.name != ".git")
+        return sorted(entry.name + "/" * os.path.isdir(entry) for entry in entries if entry.name != ".git")

@@ -40,9 +40,7 @@ class Toolbox:
             except Stop as stop:
                 answered = {result.call_id for result in self.context.journal.memory.history.step.results}
                 for each in calls[index:]:
-                    fate = (
-                        "It may have run in part." if each is call and stop.outcome != "denied" else "It did not run."
-                    )
+                    fate = "It may have run in part." if each is call and not stop.before_start else "It did not run."
                     if each.id not in answered:
                         self._record(each, Output(f"{stop.reason} {fate}"), False, started)
                 raise
@@ -53,7 +51,7 @@ class Toolbox:
         tool = arguments.parse(self._tools[call.name], call.arguments)
         self.context.journal.tell(Activity(getattr(tool, "command", call.name)))
         if tool.writes:
-            self._changes.before_writing(anywhere=isinstance(tool, Shell))
+            self._changes.before_writing(isinstance(tool, Shell), any_time=isinstance(tool, Shell) and tool.background)
         try:
             return tool.run(self.context)
         except (OSError, UnicodeError) as error:

@@ -40,17 +40,24 @@ def markdown(text: str) -> RenderableType:
     block = Markdown("", code_theme="ansi_dark", hyperlinks=False)
     # With HTML on, List<T> and <br> would vanish from the text.
     block.parsed = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).parse(printable(text))
+    for token in (child for parent in block.parsed for child in parent.children or ()):
+        if token.markup == "__":  # far more often __init__ than bold
+            token.type, token.tag, token.nesting, token.content = "text", "", 0, "__"
     return block
 
 
 def restored(event: Restored) -> RenderableType:
-    done = some([edit.path for edit in event.edits], 12) or "no files"
+    verbs = {"restored": True, "removed": False}
+    groups = {verb: [edit.path for edit in event.edits if bool(edit.after) == exists] for verb, exists in verbs.items()}
+    done = "; ".join(f"{verb} {some(paths, 12)}" for verb, paths in groups.items() if paths) or "no file changed"
     way_back = "" if event.action == "redo" else " /redo or `hicode undo --redo` reverses this."
-    lines = [plain(f"{event.action.capitalize()}: restored {done}.{way_back}", "green")]
+    lines = [plain(f"{event.action.capitalize()}: {done}.{way_back}", "green")]
     if event.conflicts:
-        lines.append(plain(f"Left alone, since they were changed afterwards: {some(event.conflicts, 20)}", "yellow"))
+        lines.append(
+            plain(f"Kept with your edits, since they were changed afterwards: {some(event.conflicts, 20)}", "yellow")
+        )
     if event.uncovered:
-        lines.append(plain(f"Left alone, since git ignores them: {some(event.uncovered, 20)}", "yellow"))
+        lines.append(plain(f"Left alone, since no checkpoint has their past: {some(event.uncovered, 20)}", "yellow"))
     return Group(*lines)
 
 

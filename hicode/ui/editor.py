@@ -35,7 +35,7 @@ class _Completer(Completer):
                 return
             for entry in entries:
                 if entry.name.startswith(start) and (start or not entry.name.startswith(".")):
-                    yield Completion(printable(entry.name) + "/" * entry.is_dir(), -len(start))
+                    yield Completion(printable(entry.name) + "/" * os.path.isdir(entry), -len(start))
 
 
 class _History(FileHistory):
@@ -65,7 +65,10 @@ def _keys() -> KeyBindings:
     @keys.add("escape", "enter", filter=in_input)
     @keys.add("c-j", filter=in_input)
     def new_line(event: KeyPressEvent) -> None:
-        event.current_buffer.newline(copy_margin=False)
+        if event.data == "\n" and re.fullmatch(r"/\w+( .*)?", event.current_buffer.text):
+            event.current_buffer.validate_and_handle()  # typed ahead, when the terminal turns Enter into this
+        else:
+            event.current_buffer.newline(copy_margin=False)
 
     @keys.add("tab", filter=in_input)
     def complete(event: KeyPressEvent) -> None:

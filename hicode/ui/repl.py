@@ -76,6 +76,8 @@ def _read_and_run(commands: Commands, location: Location) -> None:
                 _run(commands, line)
         except (UsageError, ToolError) as error:
             screen.print(blocks.plain(str(error), "red"))
+        except Exception as error:  # a fault of ours should not cost the user their conversation
+            screen.print(blocks.plain(f"hicode failed on that: {error!r}. The session is intact.", "red"))
         except Stop as stop:
             if stop.signal_number != signal.SIGINT:
                 raise
@@ -83,7 +85,7 @@ def _read_and_run(commands: Commands, location: Location) -> None:
 
 
 def _run(commands: Commands, line: str) -> None:
-    if command := re.fullmatch(r"(/\w+)(?:\s+(.*))?", line, re.DOTALL):  # so /etc/hosts is a path
+    if command := re.fullmatch(r"(/\w*)(?:\s+(.*))?", line, re.DOTALL):  # so /etc/hosts is a path
         commands.run(command[1], command[2] or "")
     elif line.startswith("!"):
         commands.shell(line[1:].strip())

@@ -1,12 +1,14 @@
 """The REPL's commands. A method's docstring is its line in /help."""
 
 import difflib
+import signal
 from dataclasses import replace
 
 from hicode.agent import Agent
 from hicode.assembly import connect
 from hicode.errors import UsageError
 from hicode.events import Activity, Checkpoint, Notice, Report
+from hicode.interrupts import Stop
 from hicode.memory.recall import Recall, page_of
 from hicode.memory.summary import exit_words
 from hicode.prompting import notice
@@ -55,6 +57,7 @@ class Commands:
         return {f"/{name}": getattr(cls, name).__doc__.rstrip(".") for name in NAMES}
 
     def run(self, name: str, argument: str) -> None:
+        name = {"/quit": "/exit", "/": "/help", "/clear": "/new"}.get(name, name)
         if name[1:] not in NAMES:
             close = difflib.get_close_matches(name[1:], NAMES, n=1)
             raise UsageError(f"There is no {name}. " + (f"Did you mean /{close[0]}?" if close else "See /help."))
@@ -71,10 +74,15 @@ class Commands:
         def show(tail: str) -> None:
             self._journal.tell(Activity(command, tail))
 
-        with self.screen.working():
-            show("")
-            finished = shell.run(command, capture, 86_400, on_output=show, confined=False)
-        output = f"{capture.text().rstrip()}\n[{exit_words(finished.exit_code)}]".lstrip("\n")
+        exit_code = None
+        try:
+            with self.screen.working():
+                show("")
+                exit_code = shell.run(command, capture, 86_400, on_output=show, confined=False).exit_code
+        except Stop as stop:
+            if stop.signal_number != signal.SIGINT:
+                raise
+        output = f"{capture.text().rstrip()}\n[{exit_words(exit_code)}]".lstrip("\n")
         self._say(output)
         text = notice("user-command", command=command, output=clip(output, self._context.limit))
         self._journal.record(Notice("command", text, capture.path.name if capture.path else None))
@@ -104,7 +112,7 @@ class Commands:
 
     def fold(self, outcome: str) -> None:
         """Close the open subgoal now; any text is its outcome."""
-        if not self._journal.memory.view.foldable("own"):
+        if not self._journal.memory.history.current.steps:
             raise UsageError("There is nothing to fold: the open subgoal has no steps.")
         self.agent.subgoals.close(Report(outcome=outcome), "own")
 

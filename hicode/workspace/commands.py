@@ -11,16 +11,19 @@ from typing import Any
 Part = tuple[str, ...]
 
 _WRAPPERS = {"env", "sudo", "doas", "xargs", "timeout", "nohup", "command", "exec", "nice", "time", "find", "setsid"}
-_WRAPPERS |= {"stdbuf", "builtin", "watch"}
+_WRAPPERS |= {"stdbuf", "builtin", "watch", "uv", "uvx", "poetry", "pipx", "npx", "python", "python3"}
 _SHELLS = {"sh", "bash", "dash", "zsh"}
 _ASSIGNMENT = re.compile(r"\w+\+?=")
 _GIT_OPTIONS_WITH_VALUE = {"-C", "-c", "--git-dir", "--work-tree", "--namespace"}
 _DESTROYS_OR_PUBLISHES = re.compile(
-    r"git (push|clean|restore|filter-branch|filter-repo|prune|update-ref)( |$)"
-    r"|git reset .*--(ha|me)|git (checkout|switch) (.* )?(--|\.|-f|--force|--discard-changes|-B|-C)( |$)"
-    r"|git stash (drop|clear)|git (branch|tag) (.* )?(-[a-z]*[DdfM]|--delete|--force)|git reflog (expire|delete)"
-    r"|git gc .*--prune|git worktree remove|(rm|mv) (.*[ /])?\.git(/|$| )"
-    r"|(npm|pnpm|yarn|cargo|uv|poetry) publish|twine upload|docker push|gh (pr (create|merge)|release create)"
+    r"git (push|restore|filter-branch|filter-repo|prune|update-ref)( |$)|git clean(?!.* (-[a-z]*n|--dry-run))"
+    r"|git reset .*--(ha|me)|git (checkout|switch) (.* )?(--|-[a-z]*[fBC]|--force|--discard-changes)( |$)"
+    r"|git checkout (?!(.* )?-b )(\S+ \S|\S*(\.[a-zA-Z/]|\.$|/$|\*))"  # paths rather than a branch
+    r"|git stash (-\S+ )*(drop|clear)|git (branch|tag) (.* )?(-[a-z]*[DdfM]|--delete|--force)"
+    r"|git reflog (expire|delete)|git gc .*--prune|git worktree remove"
+    r"|(rm|mv) (.*[ /])?\.git([/ *]|$)|find .*-name \.git (?!.*-prune).*(-delete|rm )"
+    r"|(npm|pnpm|yarn|cargo|uv|poetry) (.* )?publish( |$)|twine upload|docker (image )?push"
+    r"|gh (pr (create|merge)|release create)"
 )
 
 
@@ -45,7 +48,7 @@ def readings(part: Part) -> list[Part]:
     words = part
     while words and _ASSIGNMENT.match(words[0]):
         words = words[1:]
-    is_wrapped = bool(words) and _program(words[0]) in _WRAPPERS
+    is_wrapped = bool(words) and (_program(words[0]) in _WRAPPERS or "foreach" in words)
     found = [part]
     for start in range(len(words) if is_wrapped else min(len(words), 1)):
         program, rest = _program(words[start]), words[start + 1 :]
@@ -113,15 +116,16 @@ def _command(node: Any) -> Iterator[Part]:
     if statement.parent.type == "redirected_statement":
         for redirect in statement.parent.children_by_field_name("redirect"):
             words += map(_word, redirect.children_by_field_name("destination")[1:])
+            words += map(_word, redirect.children_by_field_name("argument"))
     yield (part := tuple(words))
     for program, *rest in readings(part)[1:]:
-        if program == "eval":
+        if program in ("eval", "trap"):
             yield from _parse(" ".join(rest))
         elif program in _SHELLS:
             flag = next((index for index, word in enumerate(rest) if re.fullmatch(r"-[a-z]*c[a-z]*", word)), None)
-            if flag is not None and rest[flag + 1 :]:
-                yield from _parse(rest[flag + 1])
-            elif all(word.startswith("-") for word in rest):  # it runs its standard input
+            if flag is not None:
+                yield from _parse(next((word for word in rest[flag + 1 :] if not word.startswith("-")), ""))
+            elif not any("." in word or "/" in word for word in rest):  # no script, so it runs its standard input
                 raise _Opaque
 
 

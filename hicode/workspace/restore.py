@@ -14,8 +14,14 @@ from hicode.workspace.git import Git
 LINK, EXECUTABLE, PLAIN = "120000", "100755", "100644"
 
 
-def revert(root: Path, store: Git, edits: Sequence[Edit]) -> tuple[tuple[Edit, ...], tuple[str, ...]]:
-    """Given edits, oldest first, returns those that took them back, and the paths that were left alone."""
+def revert(
+    root: Path, store: Git, edits: Sequence[Edit], since: float
+) -> tuple[tuple[Edit, ...], tuple[str, ...], tuple[str, ...]]:
+    """Take back edits, given oldest first, that were made after the time `since`.
+
+    Returns the edits that did so, the paths that somebody else has changed, and those that hold the only copy of an
+    older file.
+    """
     present = {path: _state(root / path) for path in {edit.path for edit in edits}}
     wanted, conflicts = dict(present), set()
     for edit in reversed(edits):
@@ -23,6 +29,13 @@ def revert(root: Path, store: Git, edits: Sequence[Edit]) -> tuple[tuple[Edit, .
             wanted[edit.path] = edit.before
         elif wanted[edit.path] != edit.before:
             conflicts.add(edit.path)
+    # A "new" file with an old time was moved here. If no checkpoint has where it came from, removing it loses it.
+    kept = {state.split()[-1] for state in wanted.values() if state}
+    removed = {
+        path: state for path, state in present.items() if state and not wanted[path] and state.split()[-1] not in kept
+    }
+    only_copies = sorted(path for path in removed if (root / path).lstat().st_mtime < since - 2)
+    wanted |= {path: present[path] for path in only_copies}
     done = []
     # Removals first: they make room where a file and a folder have swapped.
     for path in sorted(present, key=lambda path: (wanted[path] is not None, path)):
@@ -32,7 +45,7 @@ def revert(root: Path, store: Git, edits: Sequence[Edit]) -> tuple[tuple[Edit, .
                 done.append(Edit(path, present[path], wanted[path]))
             except OSError:
                 conflicts.add(path)
-    return tuple(done), tuple(sorted(conflicts))
+    return tuple(done), tuple(sorted(conflicts)), tuple(only_copies)
 
 
 def _state(path: Path) -> str | None:

@@ -17,7 +17,7 @@ from hicode.workspace import landlock
 from hicode.workspace.location import Location
 
 _BASE = ["--ro-bind", "/", "/", "--dev", "/dev", "--cap-drop", "ALL"]
-_NO_WRITE = re.compile(r"Read-only file system|EROFS|Permission denied|EACCES|could not (write|lock) config", re.I)
+_NO_WRITE = r"[Rr]ead-only file system|EROFS|could not (write|lock) config"
 _NO_NETWORK = re.compile(r"Network is unreachable|name resolution|resolve host|Connection refused|to connect|EAI_AGAIN")
 
 
@@ -75,7 +75,7 @@ class Sandbox:
 
     def explain(self, output: str) -> str:
         """A program's own error does not say that a sandbox was behind it."""
-        if self.kind and _NO_WRITE.search(output):
+        if self.kind and re.search(_NO_WRITE + "|Permission denied|EACCES" * (self.kind == "landlock"), output):
             if self._scratch:
                 return "[sandbox: this run is --read-only; only $TMPDIR can be written]"
             return (

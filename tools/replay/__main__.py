@@ -59,12 +59,10 @@ def calibrate(folder, runs):
     print(
         f"Estimate / provider's count at the last step, median of {len(ratios)} runs: {statistics.median(ratios):.2f}"
     )
-    print(
-        f"Error after correction: median {statistics.median(errors):.1%}, 99th percentile {statistics.quantiles(errors, n=100)[-1]:.1%}"
-    )
-    print(
-        f"Cached share: {totals['modelled'] / totals['prompt']:.0%} modelled, {totals['cached'] / totals['prompt']:.0%} reported"
-    )
+    worst = statistics.quantiles(errors, n=100)[-1]
+    print(f"Error after correction: median {statistics.median(errors):.1%}, 99th percentile {worst:.1%}")
+    modelled, reported = (totals[key] / totals["prompt"] for key in ("modelled", "cached"))
+    print(f"Cached share: {modelled:.0%} modelled, {reported:.0%} reported")
 
 
 def main():

@@ -20,7 +20,7 @@ def plot(sizes_by_mode):
     def y(tokens):
         return round(HEIGHT - BOTTOM - tokens / top * (HEIGHT - TOP - BOTTOM), 1)
 
-    parts = ['<rect width="100%" height="100%" fill="white"/>']
+    parts = ["<style>.plot { font: 13px sans-serif }</style>", '<rect width="100%" height="100%" fill="white"/>']
     parts.append(f'<text x="{LEFT}" y="22" font-weight="bold">Mean prompt tokens by step (replayed runs)</text>')
     for tokens in range(0, int(top) + 1, 10_000):
         parts.append(f'<path d="M{LEFT} {y(tokens)}H{x(steps)}" stroke="#ddd"/>')
@@ -32,5 +32,5 @@ def plot(sizes_by_mode):
         points = " ".join(f"{x(step)},{y(tokens)}" for step, tokens in enumerate(curve, 1))
         parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts.append(f'<text x="{x(steps) + 8}" y="{y(curve[-1]) + 4}" fill="{colour}">{mode}</text>')
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="13">'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" class="plot">'
     return "\n".join([head, *parts, "</svg>\n"])

@@ -70,7 +70,7 @@ def load(folder):
 
 
 def _mark_needs(run):
-    """What the task says, or the model wrote before any output had it, was not taken from output: it tests no memory."""
+    """What the task says, or the model wrote before any output had it, is no test of memory."""
     names, lines = set(), {}
     own_names, own_lines = names_in(run.task), lines_in(run.task)
     for number, step in enumerate(run.steps, 1):
