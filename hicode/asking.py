@@ -13,7 +13,7 @@ from hicode.interrupts import Stop
 from hicode.journal import Journal
 from hicode.memory.budget import ASSUMED_WINDOW, Budget
 from hicode.memory.tokens import Gauge
-from hicode.messages import ToolSpec
+from hicode.messages import Prompt, ToolSpec
 from hicode.models.base import Completion, Model, Overflow, ProviderError
 from hicode.settings import Settings
 
@@ -34,11 +34,12 @@ class Asker:
     def use(self, model: Model) -> None:
         if self._settings.max_cost and model.cost(Usage(1, 1)) is None:
             raise UsageError(f"The price of {model.name} is unknown, so --max-cost cannot hold. Use --max-steps.")
-        self.model, self.gauge = model, Gauge()
+        self.model, self.gauge, self._doubted = model, Gauge(), False
         self.known_window = self._settings.context_window
 
     def budget(self) -> Budget:
         self.known_window = self.known_window or self.model.window() or ASSUMED_WINDOW
+        self.known_window = min(self.known_window, self.model.hard_window() or self.known_window)
         return Budget(self.known_window)
 
     def room(self) -> int:
@@ -51,12 +52,19 @@ class Asker:
         view, step = self._journal.memory.view, self._journal.memory.history.step.number + 1
         started = time.monotonic()
         completion = self._with_retries(make_room)
+        self.pass_on_notes()
         counted = view.tokens + self.tool_tokens
         if (usage := completion.usage) and usage.input_tokens:
+            if counted > 2000 and usage.input_tokens < self.gauge.corrected(counted) / 2 and not self._doubted:
+                self._doubted = True
+                doubt = f"The server counted {usage.input_tokens:,} tokens of about {counted:,} sent."
+                advice = "If it is dropping some, pass its true --context-window."
+                self._journal.record(Info(f"{doubt} {advice}", warning=True))
             self.gauge.learn(counted, usage.input_tokens)
         else:
             written = view.count(completion.text + "".join(call.arguments for call in completion.calls))
             usage = Usage(self.gauge.corrected(counted), self.gauge.corrected(written), estimated=True)
+        usage += completion.wasted or Usage()
         usage = replace(usage, cost=self.model.cost(usage))
         calls = () if completion.cut_off else self._identified(completion.calls, step)
         replay = None if completion.cut_off else completion.replay
@@ -66,11 +74,12 @@ class Asker:
     def _with_retries(self, make_room: Callable[[], None]) -> Completion:
         journal, attempt, overflows = self._journal, 0, 0
         while True:
+            self.pass_on_notes()
             make_room()
             journal.tell(Activity("thinking"))
             try:
                 completion = self.model.complete(
-                    journal.memory.view.prompt(), self._tools, lambda text: journal.tell(TextDelta(text))
+                    self._prompt(), self._tools, lambda text: journal.tell(TextDelta(text))
                 )
                 if completion.text.strip() or completion.calls or completion.cut_off:
                     return completion
@@ -91,6 +100,20 @@ class Asker:
                 attempt += 1
                 journal.record(Info(f"{error} Retry {attempt} of {self._retries} in {wait:.1f} s.", warning=True))
                 time.sleep(wait)
+
+    def pass_on_notes(self) -> None:
+        while self.model.notes:
+            self._journal.record(Info(self.model.notes.pop(0)))
+
+    def _prompt(self) -> Prompt:
+        memory = self._journal.memory
+        rebuked = memory.history.step.number > 0 and any(
+            each.kind == "check" for each in memory.history.step.notices[-1:]
+        )
+        is_known = self.known_window or self.model.hard_window()
+        return replace(
+            memory.view.prompt(), reply_tokens=self.budget().reply_tokens if is_known else None, rebuked=rebuked
+        )
 
     def _learn_window(self, error: Overflow) -> None:
         size = self._journal.memory.view.tokens + self.tool_tokens

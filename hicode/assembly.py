@@ -19,6 +19,7 @@ from hicode.memory.state import Memory
 from hicode.memory.tokens import estimate
 from hicode.models import endpoint
 from hicode.models.base import Model
+from hicode.models.remote import RemoteModel
 from hicode.models.tokenizer import cached_tokenizer
 from hicode.prompting import section
 from hicode.settings import Settings, user_file
@@ -55,9 +56,11 @@ def system_prompt(location: Location, mode: Mode) -> str:
 
 
 def connect(settings: Settings) -> Model:
-    from hicode.models.chat import ChatModel
+    if settings.local:
+        from hicode.models.embedded import EmbeddedModel
 
-    return ChatModel(endpoint.resolve(settings))
+        return EmbeddedModel(settings)
+    return RemoteModel(endpoint.resolve(settings), settings)
 
 
 def location_of(log: SessionLog) -> Location:

@@ -1,7 +1,9 @@
 """Settings, from the flags, the environment, the repository's file and the user's, in that order."""
 
 import difflib
+import json
 import os
+import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -11,7 +13,7 @@ from typing import Annotated, Any, Literal, get_origin
 from pydantic import Field, TypeAdapter, ValidationError
 
 from hicode.errors import UsageError
-from hicode.textfile import read_document
+from hicode.textfile import read_document, write_atomically
 
 REPOSITORY_FILE = ".hicode.toml"
 # All that a repository may set before it is trusted: none of it picks an endpoint, runs a program or allows more.
@@ -19,6 +21,7 @@ HARMLESS = {"protect", "deny", "memory"}
 RESTRICTIONS = {"ask", "read_only", "no_network"}
 LIMITS = {"max_steps", "max_cost", "max_time"}
 
+Api = Literal["chat", "responses", "anthropic"]
 MemoryMode = Literal["hierarchical", "full", "plan-only", "no-summary", "no-recall", "no-summary-no-recall", "masking"]
 
 
@@ -26,7 +29,10 @@ MemoryMode = Literal["hierarchical", "full", "plan-only", "no-summary", "no-reca
 class Settings:
     model: str | None = None
     base_url: Annotated[str, Field(pattern=r"^https?://[^/\s]\S*$")] | None = None
-    api: Literal["chat"] | None = None
+    api: Api | None = None
+    local: bool = False
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    tool_calls: Literal["auto", "native", "json"] = "auto"
     context_window: Annotated[int, Field(ge=1024)] | None = None
     memory: MemoryMode | None = None  # hierarchical, or that of the session being resumed
     verify: Annotated[str, Field(pattern=r"\S")] | None = None
@@ -74,10 +80,29 @@ def load(root: Path, flags: dict[str, Any], trust: Trust) -> Settings:
             raise UsageError("Both ask and yes are set. Choose one.")
         if layer.get("ask"):
             merged["yes"] = False
+        if layer.get("local") and layer.get("base_url"):
+            raise UsageError("Both local and base-url are set. Choose one.")
+        if layer.get("local"):  # a model named further down is some service's
+            merged.pop("model", None)
+        elif "base_url" in layer or (
+            "model" in layer and not re.search(r"\.gguf$|GGUF", layer["model"], re.IGNORECASE)
+        ):
+            merged["local"] = False
         if "verify" in layer:
             merged["no_verify"] = False
         merged |= {name: merged.get(name, ()) + value if name in _LISTS else value for name, value in layer.items()}
     return Settings(**merged)
+
+
+def remember(values: dict[str, Any]) -> None:
+    """In the user's file, unless it has these settings already."""
+    path = user_file()
+    stored = _from_file(path)
+    lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in values.items() if name not in stored)
+    try:
+        write_atomically(path.resolve(), (lines + (read_document(path) if path.exists() else "")).encode())
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _needs_trust(name: str, value: Any, user: Settings) -> bool:

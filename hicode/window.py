@@ -28,7 +28,7 @@ class Window:
         view, mode = self._view, self._history.mode
         if mode.observations_kept and len(view.observations()) > mode.observations_kept:
             self._journal.record(Masked(mode.observations_kept))
-        if self._asker.known_window is None and view.tokens < SURELY_FITS:
+        if not (self._asker.known_window or self._asker.model.hard_window()) and view.tokens < SURELY_FITS:
             return
         room = self._asker.room()
         fixed = view.system_tokens + view.total("user")

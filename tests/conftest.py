@@ -1,26 +1,42 @@
 import os
+import socket
 import sys
 
 import pytest
 from helpers import CALC, CALC_TESTS, Hicode, git, write
 from hypothesis import settings
 from scripted import Server
+from strict_wires import Anthropic
+
+from hicode.models.providers import PROVIDERS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
 @pytest.fixture(autouse=True)
-def own_environment(tmp_path, monkeypatch):
+def own_environment(tmp_path, monkeypatch, closed_port):
     """No test sees the user's keys, settings, sessions or git configuration."""
     for name in list(os.environ):
-        if name.startswith(("HICODE_", "GIT_", "PYTEST_", "XDG_")) or name.endswith(("_API_KEY", "_BASE_URL")):
+        if name.startswith(("HICODE_", "GIT_", "PYTEST_", "XDG_")) or name.endswith(
+            ("_API_KEY", "_BASE_URL", "_ENDPOINT")
+        ):
             monkeypatch.delenv(name)
     write(tmp_path, {"gitconfig": "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"})
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("HICODE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "no-tokenizer"))
+    for provider in PROVIDERS.values():  # nor finds a model server that the user has running
+        if provider.owner:
+            monkeypatch.setenv(provider.urls[0], f"http://127.0.0.1:{closed_port}")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"])
 
@@ -46,6 +62,7 @@ def buggy(repo):
 @pytest.fixture
 def server():
     with Server() as running:
+        running.wires["/messages"] = Anthropic()
         yield running
     assert running.refusals == []
 

@@ -1,5 +1,4 @@
 import json
-import socket
 import subprocess
 
 import pytest
@@ -39,11 +38,9 @@ def test_a_failing_service_is_exit_5(hicode, server, failure, words, requests):
     assert words in run.result["reason"]
 
 
-def test_no_server_is_exit_5(hicode, monkeypatch):
+def test_no_server_is_exit_5(hicode, monkeypatch, closed_port):
     monkeypatch.setenv("HICODE_RETRIES", "0")
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        run = hicode.command("--base-url", f"http://127.0.0.1:{unused.getsockname()[1]}/v1", "-m", "x", "go")
+    run = hicode.command("--base-url", f"http://127.0.0.1:{closed_port}/v1", "-m", "x", "go")
     assert run.code == 5 and "The connection to 127.0.0.1" in run.err
 
 

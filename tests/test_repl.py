@@ -155,3 +155,14 @@ def test_odd_text_at_any_width_without_colour(repl, repo, columns):
     screen.resize(80)
     screen.enter("/context", "Summaries")
     assert re.search(r"^█[^\n]{70,79}$", screen.text, re.MULTILINE)
+
+
+def test_with_no_model_the_choices_are_offered_once(repl, hicode, server):
+    hicode.model, server.pages = [], {"/v1/models": {"data": [{"id": "mine"}]}}
+    screen = repl([])
+    screen.until(lambda: screen.text.endswith(">"))
+    screen.type("2\r")
+    screen.see("Its URL")
+    screen.type(server.url + "\r")
+    screen.see("Using mine")
+    repl([]).see("Using mine")

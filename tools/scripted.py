@@ -168,6 +168,7 @@ class Server:
         self.strict = True  # benchmarks neither check nor keep requests
         self.answered = []
         self.window = None
+        self.pages = {}  # JSON by path, for what is not a model request
         self.requests, self.headers, self.times, self.refusals = [], [], [], []
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.owner = self
@@ -218,8 +219,15 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def do_GET(self):
+        pages = self.server.owner.pages
+        self._send(200 if self.path in pages else 404, "application/json", json.dumps(pages.get(self.path, {})))
+
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["content-length"]))
+        if self.path in self.server.owner.pages:
+            self.do_GET()
+            return
         reply = self.server.owner.answer(self.path.partition("?")[0], self.headers, raw)
         self.server.owner.answered.append(time.perf_counter())
         if isinstance(reply, Fail):

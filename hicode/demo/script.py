@@ -65,6 +65,7 @@ class ScriptedModel:
     name = "scripted"
 
     def __init__(self) -> None:
+        self.notes: list[str] = []
         self._replies = iter(_replies())
 
     def load(self) -> None:
@@ -72,6 +73,8 @@ class ScriptedModel:
 
     def window(self) -> int:
         return 32_768
+
+    hard_window = window
 
     def cost(self, usage: Usage) -> float:
         return 0.0

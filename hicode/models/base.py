@@ -15,6 +15,7 @@ class Completion:
     usage: Usage | None = None
     cut_off: bool = False  # it stopped for length
     replay: dict[str, Any] | None = None
+    wasted: Usage | None = None  # on an attempt that was thrown away
 
 
 class ProviderError(Exception):
@@ -33,10 +34,16 @@ class Overflow(ProviderError):
 
 
 class Model(Protocol):
-    name: str
+    notes: list[str]  # for the user; whoever shows one takes it out
+
+    @property
+    def name(self) -> str: ...
 
     def load(self) -> None:
         """Do the slow imports now. May be called from another thread, or not at all."""
+
+    def hard_window(self) -> int | None:
+        """The window that the server itself has named, which no setting can enlarge. Never slow."""
 
     def window(self) -> int | None:
         """The context window in tokens, if known."""

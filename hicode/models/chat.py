@@ -1,57 +1,77 @@
 """The Chat Completions wire."""
 
+import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hicode.events import Call, Usage
-from hicode.messages import Message, Prompt, ToolSpec
-from hicode.models import prices
+from hicode.messages import Message
+from hicode.models.anthropic import CACHED
 from hicode.models.base import Completion, ProviderError
-from hicode.models.endpoint import Endpoint
-from hicode.models.transport import Transport
+from hicode.models.wire import Request, arguments_object, cache_points
+
+PATH = "/chat/completions"
+# Gemini's documented stand-in, for calls that it did not make itself.
+UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class ChatModel:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.name = endpoint.model
-        self._transport = Transport(endpoint)
+def body(request: Request) -> dict[str, Any]:
+    provider = request.provider
+    result: dict[str, Any] = {"model": request.model, "messages": _messages(request), "stream": True}
+    if request.tools:
+        result["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
+    if request.schema:
+        result["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": request.schema}}
+    if not provider.no_stream_options:
+        result["stream_options"] = {"include_usage": True}
+    if provider.owner and request.prompt.reply_tokens:  # or a confused model writes until the window is full
+        result["max_tokens"] = request.prompt.reply_tokens
+    if request.effort:
+        result |= (
+            {"reasoning": {"effort": request.effort}} if provider.is_router else {"reasoning_effort": request.effort}
+        )
+    return result
 
-    def load(self) -> None:
-        self._transport.load()
 
-    def window(self) -> int | None:
-        return prices.window(self.name, None)
+def read(events: Iterator[dict[str, Any]], on_text: Callable[[str], None]) -> Completion:
+    text, finish, usage = "", None, None
+    calls: list[dict[str, Any]] = []
+    replay: dict[str, Any] = {}
+    for chunk in events:
+        usage = _usage(chunk["usage"]) if chunk.get("usage") else usage
+        for choice in chunk.get("choices") or []:
+            delta = choice.get("delta") or choice.get("message") or {}
+            if piece := _text(delta.get("content") or delta.get("refusal") or ""):
+                text += piece
+                on_text(piece)
+            if delta.get("reasoning_content"):
+                replay["reasoning_content"] = replay.get("reasoning_content", "") + delta["reasoning_content"]
+            for detail in delta.get("reasoning_details") or []:
+                _add_detail(replay.setdefault("reasoning_details", []), detail)
+            for part in delta.get("tool_calls") or []:
+                _accumulate(calls, part)
+            finish = choice.get("finish_reason") or finish
+    if finish in (None, "error") or (finish == "tool_calls" and not calls):
+        raise ProviderError("The stream ended before the reply did.", retryable=True)
+    if finish == "content_filter":
+        raise ProviderError("The service's content filter stopped the reply.")
+    if any(extras := [call.get("extra_content") for call in calls]):
+        replay["extra_content"] = extras
+    made = tuple(Call(call["id"], call["name"], call["arguments"]) for call in calls)
+    return Completion(text, made, usage, finish in ("length", "model_length"), replay or None)
 
-    def cost(self, usage: Usage) -> float | None:
-        return prices.cost(self.name, None, usage)
 
-    def complete(self, prompt: Prompt, tools: Sequence[ToolSpec], on_text: Callable[[str], None]) -> Completion:
-        body = {
-            "model": self.name,
-            "messages": _messages(prompt),
-            "tools": [{"type": "function", "function": vars(tool)} for tool in tools],
-            "stream": True,
-            "stream_options": {"include_usage": True},
+def _add_detail(details: list[dict[str, Any]], part: dict[str, Any]) -> None:
+    """One block of reasoning streams in as many parts, and its signature comes with the last."""
+    field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(part.get("type", ""))
+    last = details[-1] if details else {}
+    if field and not last.get("signature") and all(last.get(key) == part.get(key) for key in ("type", "index")):
+        last |= {key: value for key, value in part.items() if value} | {
+            field: (last.get(field) or "") + (part.get(field) or "")
         }
-        text, finish, usage = "", None, None
-        calls: list[dict[str, Any]] = []
-        for chunk in self._transport.stream("/chat/completions", body):
-            usage = _usage(chunk["usage"]) if chunk.get("usage") else usage
-            for choice in chunk.get("choices") or []:
-                delta = choice.get("delta") or choice.get("message") or {}
-                if piece := _text(delta.get("content") or delta.get("refusal") or ""):
-                    text += piece
-                    on_text(piece)
-                for part in delta.get("tool_calls") or []:
-                    _accumulate(calls, part)
-                finish = choice.get("finish_reason") or finish
-        if finish in (None, "error") or (finish == "tool_calls" and not calls):
-            raise ProviderError("The stream ended before the reply did.", retryable=True)
-        if finish == "content_filter":
-            raise ProviderError("The service's content filter stopped the reply.")
-        made = tuple(Call(call["id"], call["name"], call["arguments"]) for call in calls)
-        return Completion(text, made, usage, cut_off=finish in ("length", "model_length"))
+    else:
+        details.append(dict(part))
 
 
 def _text(content: Any) -> str:
@@ -67,6 +87,8 @@ def _accumulate(calls: list[dict[str, Any]], part: dict[str, Any]) -> None:
         calls.append(call := {"index": index, "id": "", "name": "", "arguments": ""})
     call["id"] = call["id"] or identifier or ""
     call["name"] = call["name"] or function.get("name") or ""
+    if part.get("extra_content"):
+        call["extra_content"] = part["extra_content"]
     arguments = function.get("arguments") or ""
     call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
 
@@ -81,31 +103,54 @@ def _usage(usage: dict[str, Any]) -> Usage:
     )
 
 
-def _messages(prompt: Prompt) -> list[dict[str, Any]]:
-    result: list[dict[str, Any]] = [{"role": "system", "content": prompt.system}]
-    for message in prompt.messages:
+def _messages(request: Request) -> list[dict[str, Any]]:
+    prompt, provider = request.prompt, request.provider
+    is_claude = provider.is_router and "claude" in request.model
+    points = cache_points(prompt) if is_claude else set()
+    result: list[dict[str, Any]] = [
+        {"role": "system", "content": [_part(prompt.system, True)] if is_claude else prompt.system}
+    ]
+    for index, message in enumerate(prompt.messages):
+        entry = _message(message, request, is_claude)
+        if is_claude and message.role != "assistant":
+            entry["content"] = [_part(message.text, index in points)]
+        if message.role == "user" and result[-1]["role"] == "tool" and provider.no_user_after_tool:
+            result.append({"role": "assistant", "content": "I have seen the results."})
         if message.role == "user" and result[-1]["role"] == "user":  # many chat templates insist that roles alternate
-            result[-1]["content"] += "\n\n" + message.text
+            result[-1]["content"] += entry["content"] if is_claude else "\n\n" + message.text
         else:
-            result.append(_message(message))
+            result.append(entry)
     return result
 
 
-def _message(message: Message) -> dict[str, Any]:
+def _part(text: str, cached: bool) -> dict[str, Any]:
+    return {"type": "text", "text": text} | (CACHED if cached else {})
+
+
+def _message(message: Message, request: Request, is_claude: bool) -> dict[str, Any]:
+    provider, replay = request.provider, message.replay or {}
+
+    def spelled(call_id: str) -> str:
+        return hashlib.sha256(call_id.encode()).hexdigest()[:9] if provider.nine_character_ids else call_id
+
     result: dict[str, Any] = {"role": message.role, "content": message.text}
     if message.role == "tool":
-        result["tool_call_id"] = message.call_id
-    if message.calls:
-        result["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": _valid(call.arguments)}}
-            for call in message.calls
-        ]
+        result["tool_call_id"] = spelled(message.call_id)
+    if "reasoning_details" in replay and not (is_claude and message.displaced):
+        result["reasoning_details"] = replay["reasoning_details"]
+    if message.role == "assistant" and (
+        provider.always_reasoning_content or (message.calls and "reasoning_content" in replay)
+    ):
+        result["reasoning_content"] = replay.get("reasoning_content", "")
+    extras = replay.get("extra_content") or [UNSIGNED] * provider.thought_signatures
+    for index, call in enumerate(message.calls):
+        function = {"name": call.name, "arguments": _valid(call.arguments)}
+        extra = {"extra_content": extras[index]} if index < len(extras) and extras[index] else {}
+        result.setdefault("tool_calls", []).append(
+            {"id": spelled(call.id), "type": "function", "function": function, **extra}
+        )
     return result
 
 
 def _valid(arguments: str) -> str:
-    """Servers parse the calls in the history, and fail on broken ones."""
-    try:
-        return arguments if isinstance(json.loads(arguments), dict) else "{}"
-    except (ValueError, RecursionError):
-        return "{}"
+    return json.dumps(arguments_object(arguments), ensure_ascii=False)

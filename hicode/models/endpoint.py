@@ -1,44 +1,137 @@
 """Which service to talk to, and with what key."""
 
 import os
-from dataclasses import dataclass, field
+import socket
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from hicode.errors import UsageError
-from hicode.settings import Settings
+from hicode.models.providers import OTHER, PROVIDERS, Provider
+from hicode.settings import Api, Settings
 
-KEY_VARIABLES = ("HICODE_API_KEY", "OPENAI_API_KEY")
-NO_MODEL = """No model is set. Either:
-  export OPENAI_API_KEY=...   and pass -m MODEL
-  pass --base-url http://localhost:8080/v1 -m MODEL   for any OpenAI-compatible server
-`hicode demo` needs no model."""
+OWN_KEY = "HICODE_API_KEY"
+
+
+class NoModel(UsageError):
+    def __init__(self) -> None:
+        super().__init__(
+            "No model is set, and no key or local server was found. Do one of these:\n"
+            "  set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY\n"
+            "  start Ollama, LM Studio, llama.cpp or vLLM, or pass --base-url URL\n"
+            "  pass --local to run a small model on this machine\n"
+            "`hicode demo` needs no model."
+        )
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    model: str
+    provider: Provider
+    model: str  # empty for whichever the server has
     base_url: str
+    api: Api
     key: str | None = field(default=None, repr=False)
-    key_variable: str = "HICODE_API_KEY"
+    key_variable: str = OWN_KEY
+    why: str = ""  # if hicode chose it
 
     @property
     def host(self) -> str:
         return urlsplit(self.base_url).netloc.rpartition("@")[2]
 
+    @property
+    def name(self) -> str:
+        return f"{self.provider.name}/{self.model}" if self.provider.name else self.model
+
 
 def secrets() -> list[str]:
     """Short values are placeholders such as "dummy"; hiding those would mangle ordinary text."""
-    return [key for name in KEY_VARIABLES if len(key := os.environ.get(name, "").strip()) >= 12]
+    names = [OWN_KEY, "ANTHROPIC_AUTH_TOKEN", *(name for provider in PROVIDERS.values() for name in provider.keys)]
+    return [key for name in names if len(key := _variable(name)) >= 12]
 
 
 def resolve(settings: Settings) -> Endpoint:
-    variable = next((name for name in KEY_VARIABLES if os.environ.get(name)), KEY_VARIABLES[-1])
-    key = os.environ.get(variable, "").strip() or None
-    base_url = settings.base_url or os.environ.get("OPENAI_BASE_URL")
-    if not settings.model or not (base_url or key):
-        raise UsageError(NO_MODEL)
+    model = settings.model or ""
+    prefix, _, rest = model.partition("/")
+    if settings.base_url:
+        endpoint = _named(settings.base_url, model, settings.api)
+    elif prefix in PROVIDERS:
+        endpoint = _at(PROVIDERS[prefix], rest)
+    else:
+        endpoint = _chosen(model)
+    _validate(endpoint)
+    return replace(endpoint, api=settings.api or endpoint.api)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _first_set(names: tuple[str, ...]) -> str | None:
+    return next((name for name in names if _variable(name)), None)
+
+
+def _named(url: str, model: str, api: Api | None) -> Endpoint:
+    """The model's name goes as it is: to a gateway, "anthropic/claude" is one name."""
+    hosted = (each for each in PROVIDERS.values() if each.base_url.startswith("https"))
+    provider = next((each for each in hosted if url.startswith("/".join(each.base_url.split("/")[:3]) + "/")), OTHER)
+    usual = provider.keys or PROVIDERS["anthropic" if api == "anthropic" else "openai"].keys
+    variable = _first_set((OWN_KEY, *usual)) or OWN_KEY
+    return Endpoint(provider, model, url, "chat", _variable(variable) or None, variable)
+
+
+def _at(provider: Provider, model: str, why: str = "") -> Endpoint:
+    url, api, moved = provider.base_url, provider.api, _first_set(provider.urls)
+    if moved:
+        url = _variable(moved).rstrip("/")
+        if "://" not in url:  # OLLAMA_HOST is often a bare host
+            url = f"http://{url}" + ("" if ":" in url else f":{urlsplit(provider.base_url).port or 80}")
+        url += "" if url.endswith(provider.path) else provider.path
+    variable = _first_set(provider.keys) or provider.keys[0]
+    if provider.name == "openai" and url != provider.base_url:  # some compatible server, rather than OpenAI
+        return Endpoint(OTHER, model, url, "chat", _variable(variable) or None, variable, why)
+    if not url:
+        raise UsageError(f"{provider.name} needs {provider.urls[0]}. Set it to your resource's address.")
+    if not (_variable(variable) or provider.owner or moved):
+        raise UsageError(f"{provider.name} needs a key. Set {variable}.")
+    if not (model or provider.default_model or provider.owner):
+        raise UsageError(f"Name the deployment, as in: -m {provider.name}/NAME")
+    return Endpoint(provider, model or provider.default_model, url, api, _variable(variable) or None, variable, why)
+
+
+def _chosen(model: str) -> Endpoint:
+    hosted = [each for each in PROVIDERS.values() if not each.owner and _first_set(each.keys)]
+    # A name with a tag, like deepseek-r1:8b, is a local one.
+    family = next((each for each in PROVIDERS.values() if ":" not in model and model.startswith(each.families)), None)
+    if family in hosted and family:
+        return _at(family, model)
+    if _variable("OPENAI_BASE_URL"):
+        return _at(PROVIDERS["openai"], model, "OPENAI_BASE_URL is set")
+    if not model and hosted:
+        return _at(hosted[0], "", f"{_first_set(hosted[0].keys)} is set")
+    if family and not any(each.name == "azure" for each in hosted):
+        return _at(family, model)
+    if family:
+        return _at(PROVIDERS["azure"], model, "AZURE_OPENAI_API_KEY is set")
+    for provider in (each for each in PROVIDERS.values() if each.owner):
+        if _is_listening(endpoint := _at(provider, model, "it is running here")):
+            return endpoint
+    if model:
+        raise UsageError(f"Whose model is {model}? Write -m PROVIDER/{model}, with one of: {', '.join(PROVIDERS)}.")
+    raise NoModel
+
+
+def _is_listening(endpoint: Endpoint) -> bool:
     try:
-        urlsplit(base_url or "").port  # noqa: B018
+        parts = urlsplit(endpoint.base_url)
+        socket.create_connection((parts.hostname, parts.port or 80), timeout=0.3).close()
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _validate(endpoint: Endpoint) -> None:
+    try:
+        urlsplit(endpoint.base_url).port  # noqa: B018
     except ValueError as error:
-        raise UsageError(f"The base URL {base_url} is not valid: {error}.") from None
-    return Endpoint(settings.model, base_url or "https://api.openai.com/v1", key, variable)
+        raise UsageError(f"The base URL {endpoint.base_url} is not valid: {error}.") from None
+    if endpoint.key and not (endpoint.key.isascii() and endpoint.key.isprintable()):
+        raise UsageError(f"{endpoint.key_variable} has characters that no key has. Copy it again.")

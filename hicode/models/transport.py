@@ -1,16 +1,14 @@
-"""A streamed request through the openai SDK."""
+"""Requests through the vendors' SDKs. The two have the same shape, and only the one in use is imported."""
 
+import importlib
 import json
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hicode.models.base import ProviderError
 from hicode.models.endpoint import Endpoint
 from hicode.models.failures import explain
-
-if TYPE_CHECKING:
-    import openai
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 600
@@ -21,28 +19,42 @@ class Transport:
         self._endpoint = endpoint
 
     @cached_property
-    def _client(self) -> "openai.OpenAI":
-        import openai  # takes a second, which the REPL's prompt should not wait for
+    def _sdk(self) -> Any:
+        return importlib.import_module("anthropic" if self._endpoint.api == "anthropic" else "openai")
 
-        return openai.OpenAI(
-            base_url=self._endpoint.base_url,
-            api_key=self._endpoint.key or "none",
-            max_retries=0,  # hicode retries, so that the user sees it
-            timeout=openai.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
-        )
+    @cached_property
+    def client(self) -> Any:
+        sdk, endpoint = self._sdk, self._endpoint
+        # hicode retries, so that the user sees it. A key is always given, or the SDK would find one of its own.
+        options = {"max_retries": 0, "api_key": endpoint.key or "none"}
+        options["timeout"] = sdk.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS)
+        if endpoint.api == "anthropic":
+            client = sdk.Anthropic(base_url=endpoint.base_url.rstrip("/").removesuffix("/v1"), **options)
+        else:
+            client = sdk.OpenAI(base_url=endpoint.base_url, **options)
+            if endpoint.provider.name != "openai":
+                client.organization = client.project = None
+        client._client.follow_redirects = False  # a key in a header of its own would follow to any host
+        return client
 
-    def load(self) -> None:
-        self._client  # noqa: B018
+    def look_up(self, url: str, body: dict[str, Any] | None = None, seconds: float = 3) -> dict[str, Any]:
+        """For what is good to know; empty on any failure."""
+        try:
+            if body is None:
+                found = self.client.get(url, cast_to=object, options={"timeout": seconds})
+            else:
+                found = self.client.post(url, cast_to=object, body=body, options={"timeout": seconds})
+        except (self._sdk.APIError, ValueError):
+            return {}
+        return found if isinstance(found, dict) else {}
 
     def stream(self, path: str, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        import openai
-
+        sdk, variable, host = self._sdk, self._endpoint.key_variable, self._endpoint.host
         # The typed resources take long to import, and walk over every message on every request.
         content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-        variable = self._endpoint.key_variable
         try:
-            with self._client.post(
-                path, cast_to=object, content=content, stream=True, stream_cls=openai.Stream[object]
+            with self.client.post(
+                path, cast_to=object, content=content, stream=True, stream_cls=sdk.Stream[object]
             ) as events:
                 if "json" in events.response.headers.get(
                     "content-type", ""
@@ -53,14 +65,15 @@ class Transport:
                     yield whole
                 else:
                     yield from (event for event in events if isinstance(event, dict))
-        except openai.APIStatusError as error:
-            raise explain(error.status_code, error.body, error.response.headers, variable) from None
-        except openai.APIConnectionError as error:
+        except sdk.APIStatusError as error:
+            status = error.status_code if error.status_code != 200 else None
+            raise explain(status, error.body, error.response.headers, variable) from None
+        except sdk.APIConnectionError as error:
             cause = str(error.__cause__ or error).rstrip(".")
-            raise ProviderError(f"The connection to {self._endpoint.host} failed: {cause}.", retryable=True) from None
-        except openai.APIError as error:
+            raise ProviderError(f"The connection to {host} failed: {cause}.", retryable=True) from None
+        except sdk.APIError as error:
             raise explain(None, error.body, {}, variable) from None
-        except Exception as error:  # the SDK lets broken JSON and some transport errors through as they are
-            if isinstance(error, ProviderError):
-                raise
-            raise ProviderError(f"The reply from {self._endpoint.host} could not be read: {error}.", True) from None
+        except ProviderError:
+            raise
+        except Exception as error:  # the SDKs let broken JSON and some transport errors through as they are
+            raise ProviderError(f"The reply from {host} could not be read: {error}.", retryable=True) from None

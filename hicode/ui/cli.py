@@ -18,6 +18,13 @@ SessionId = Annotated[
     str | None, Argument(metavar="SESSION", help="Any unique part of its id. Default: the latest here.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON lines on standard output.")]
+ModelName = Annotated[
+    str | None, Option("-m", "--model", metavar="NAME", help="PROVIDER/MODEL. Default: by the keys set.")
+]
+BaseUrl = Annotated[str | None, Option(metavar="URL", help="Any compatible server; needs no key.")]
+Api = Annotated[str | None, Option(metavar="WIRE", help="chat, responses or anthropic.")]
+Local = Annotated[bool, Option("--local", help="Run a model in this process. -m may name a GGUF file.")]
+Trust = Annotated[bool, Option("--trust", help="Use all of the repository's .hicode.toml for this run.")]
 
 
 def _version(wanted: bool) -> None:
@@ -32,9 +39,13 @@ def run(
     task_file: Annotated[
         str | None, Option(metavar="FILE", help="Read the task from a file; - is standard input.")
     ] = None,
-    model: Annotated[str | None, Option("-m", "--model", metavar="NAME", help="The model.")] = None,
-    base_url: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server; needs no key.")] = None,
-    api: Annotated[str | None, Option(metavar="WIRE", help="chat.")] = None,
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    api: Api = None,
+    local: Local = False,
+    effort: Annotated[
+        str | None, Option(metavar="LEVEL", help="Reasoning effort: none, low, medium, high, max.")
+    ] = None,
     context_window: Annotated[int | None, Option(metavar="N", help="The model's window, in tokens.")] = None,
     verify: Annotated[str | None, Option(metavar="CMD", help="The check. Default: detected.")] = None,
     no_verify: Annotated[bool, Option("--no-verify", help="Run no check.")] = False,
@@ -44,7 +55,7 @@ def run(
     read_only: Annotated[bool, Option("--read-only", help="Change nothing.")] = False,
     no_sandbox: Annotated[bool, Option("--no-sandbox", help="Let commands write anywhere.")] = False,
     no_network: Annotated[bool, Option("--no-network", help="Cut commands off from the network.")] = False,
-    trust: Annotated[bool, Option("--trust", help="Use all of the repository's .hicode.toml for this run.")] = False,
+    trust: Trust = False,
     max_steps: Annotated[int | None, Option(metavar="N", help="Stop after this many replies. Default: 500.")] = None,
     max_cost: Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")] = None,
     max_time: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
@@ -116,6 +127,22 @@ def recall(
     stored.recall(folder, session, " ".join(what or ()), step, query)
 
 
+def doctor(
+    folder: Folder = Path(),
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    api: Api = None,
+    local: Local = False,
+    trust: Trust = False,
+    json: Json = False,
+) -> int:
+    """Try the model, its tool calls, the sandbox, git and the check."""
+    given: dict[str, Any] = dict(locals())
+    from hicode.ui.launch import launch_doctor
+
+    return launch_doctor(given)
+
+
 def demo(json: Json = False) -> int:
     """Watch a scripted model fix a small project. Needs no key."""
     from hicode.ui.launch import launch_demo
@@ -123,7 +150,7 @@ def demo(json: Json = False) -> int:
     return launch_demo(json)
 
 
-COMMANDS = {command.__name__: command for command in (run, sessions, show, recall, undo, demo)}
+COMMANDS = {command.__name__: command for command in (run, sessions, show, recall, undo, doctor, demo)}
 _OTHERS = "\n".join(f"  {name:10}{command.__doc__}" for name, command in COMMANDS.items() if command is not run)
 _EPILOG = f"\b\nOther commands (each has --help; use `hicode run TASK` for a task that starts with one):\n{_OTHERS}"
 

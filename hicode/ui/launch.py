@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from hicode.events import Event, Info, Live
 from hicode.interrupts import shielded, stoppable
 from hicode.journal import Listener
 from hicode.models.base import Model
+from hicode.models.endpoint import NoModel
 from hicode.settings import Settings
 from hicode.store.codec import encode
 from hicode.store.log import SessionLog
@@ -36,23 +37,48 @@ def launch(options: dict[str, Any]) -> int:
     if options["go_on"] or options["resume"] is not None:
         stored = Store(location.root).find(options["resume"])
         location = location_of(stored)
-    flags = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
-    flags["protect"] = [each for pattern in flags["protect"] or () for each in location.from_root(pattern)]
-    settings = configuration.load(
-        location.root, flags, lambda path, risky: options["trust"] or questions.trust(path, risky)
-    )
+    settings = _settings(options, location)
     task = _task(options["task"], options["task_file"])
     outputs = Outputs(options["json"], options["patch"])
     if task is None and outputs == Outputs() and questions.someone_is_there() and sys.stdout.isatty():
         from hicode.ui.repl import converse
 
-        return converse(settings, location, stored)
+        return converse(*_connected(settings), location, stored)
     if task is None and stored is None:
         raise UsageError(
             'Give a task, as in: hicode "fix failing test". The REPL needs a terminal, and no --json or --patch.'
         )
     _require_writable(outputs.patch, "--patch")
-    return one_shot(settings, location, connect(settings), task, outputs, stored)
+    settings, model = _connected(settings)
+    return one_shot(settings, location, model, task, outputs, stored)
+
+
+def launch_doctor(options: dict[str, Any]) -> int:
+    from hicode.ui.doctor import examine
+
+    location = Location.find(options["folder"])
+    return examine(_settings(options, location), location, options["json"])
+
+
+def _settings(options: dict[str, Any], location: Location) -> Settings:
+    flags = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
+    flags["protect"] = [each for pattern in flags.get("protect") or () for each in location.from_root(pattern)]
+    return configuration.load(
+        location.root, flags, lambda path, risky: options["trust"] or questions.trust(path, risky)
+    )
+
+
+def _connected(settings: Settings) -> tuple[Settings, Model]:
+    try:
+        return settings, connect(settings)
+    except NoModel:
+        if not questions.someone_is_there():
+            raise
+    choice = questions.choose_model()
+    settings = replace(settings, **choice)
+    model = connect(settings)
+    configuration.remember(choice)
+    return settings, model
 
 
 def launch_demo(json: bool) -> int:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from hicode.approval import Answer, Question
+from hicode.errors import UsageError
+from hicode.models.providers import PROVIDERS
 from hicode.store.sessions import state_home
 from hicode.text import one_line, printable
 
@@ -29,6 +31,25 @@ def approve(question: Question) -> Answer:
     if said.lower() in ("y", "yes", "a", "always"):
         return Answer(True, always=said[0] in "aA")
     return Answer(False, comment="" if said.lower() in ("n", "no") else said)
+
+
+def choose_model() -> dict[str, Any]:
+    """Settings to use and to remember."""
+    print(
+        "No model is set, and no key or local server was found.\n"
+        "  [1] Run a small model on this machine (a download of 2.5 GB)\n"
+        "  [2] Use a compatible server, by its URL\n"
+        "  [3] Use a hosted service, with a key",
+        file=sys.stderr,
+    )
+    match _ask("  > "):
+        case "1":
+            return {"local": True}
+        case "2":
+            url = _ask("  Its URL, such as http://localhost:8080/v1: ")
+            return {"base_url": url if "://" in url else f"http://{url}"}
+    names = ", ".join(provider.keys[0] for provider in PROVIDERS.values() if provider.default_model)
+    raise UsageError(f"Set one of these and run hicode again; it stores no keys: {names}.")
 
 
 def trust(path: Path, values: dict[str, Any]) -> bool:

@@ -6,10 +6,11 @@ import sys
 import threading
 
 from hicode import __version__
-from hicode.assembly import connect, open_agent, open_session
+from hicode.assembly import open_agent, open_session
 from hicode.errors import ToolError, UsageError
 from hicode.events import Result
 from hicode.interrupts import Stop, stoppable
+from hicode.models.base import Model
 from hicode.models.endpoint import secrets
 from hicode.settings import Settings
 from hicode.store.log import SessionLog
@@ -23,8 +24,8 @@ from hicode.ui.status import footer
 from hicode.workspace.location import Location
 
 
-def converse(settings: Settings, location: Location, stored: SessionLog | None) -> int:
-    screen, model = Screen(sys.stdout, answers=True), connect(settings)
+def converse(settings: Settings, model: Model, location: Location, stored: SessionLog | None) -> int:
+    screen = Screen(sys.stdout, answers=True)
     with stoppable():
         while True:
             with (
@@ -47,6 +48,7 @@ def _greet(commands: Commands, location: Location, resumed: bool) -> None:
     sandbox = agent.toolbox.context.shell.sandbox.kind or "none"
     screen.print(blocks.plain(f"hicode {__version__} · {location.cwd}", "bold"))
     screen.print(blocks.plain(f"sandbox: {sandbox} · check: {agent.verifier.command or 'none'} · /help", "dim"))
+    agent.asker.pass_on_notes()
     if resumed:
         history = agent.journal.memory.history
         screen.print(blocks.plain(f"Resumed {agent.journal.log.id}, {counted(history.step.number, 'step')}.", "dim"))

@@ -11,6 +11,7 @@ from hicode.events import Activity, Checkpoint, Notice, Report
 from hicode.interrupts import Stop
 from hicode.memory.recall import Recall, page_of
 from hicode.memory.summary import exit_words
+from hicode.models.providers import PROVIDERS
 from hicode.prompting import notice
 from hicode.text import clip
 from hicode.ui import blocks, overviews
@@ -147,7 +148,10 @@ class Commands:
     def model(self, name: str) -> None:
         """Show the model, or change to NAME."""
         if name:
-            self.agent.asker.use(connect(replace(self.agent.settings, model=name)))
+            settings = self.agent.settings
+            if name.partition("/")[0] in PROVIDERS and not settings.base_url:  # the flags were for the old one
+                settings = replace(settings, local=False, api=None)
+            self.agent.asker.use(connect(replace(settings, model=name)))
         self._say(f"The model is {self.agent.asker.model.name}.")
 
     def cost(self, _: str) -> None:

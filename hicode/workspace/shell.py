@@ -178,6 +178,10 @@ def _signal_group(group: int, number: int) -> bool:
     return True
 
 
+def search_path(location: Location) -> str:
+    return _activation(location).get("PATH") or os.environ.get("PATH", os.defpath)
+
+
 def _activation(location: Location) -> dict[str, str]:
     """The repository's own virtual environment comes first, for the model's commands as for the check."""
     for folder in location.folders():

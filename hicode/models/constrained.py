@@ -1,0 +1,94 @@
+"""Tool calls for models that cannot make them: each reply is one JSON object, held to a schema by the server."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from hicode.events import Call
+from hicode.messages import Message, Prompt, ToolSpec
+from hicode.models.base import Completion
+from hicode.models.wire import arguments_object
+from hicode.prompting import section
+
+ANSWER = "answer"
+# A small model can ramble on inside a string for ever; only file contents need to be long.
+LONGEST = {"thought": 300, "path": 200, "glob": 100, "pattern": 200, "query": 200, "session": 40, "command": 1500}
+LONGEST_OTHER = 400
+UNBOUNDED = {"content", "old_string", "new_string", "text"}
+
+
+def schema(tools: Sequence[ToolSpec]) -> dict[str, Any]:
+    choices = [(tool.name, tool.parameters["properties"], tool.parameters["required"]) for tool in tools]
+    choices.append((ANSWER, {"text": {"type": "string"}}, ["text"]))
+    calls = [
+        _object({"tool": {"type": "string", "enum": [name]}, "arguments": _object(properties, required)})
+        for name, properties, required in choices
+    ]
+    return _object({"thought": {"type": "string"}, "call": {"anyOf": calls}})
+
+
+def _object(properties: dict[str, Any], required: list[str] | None = None) -> dict[str, Any]:
+    bounded = {name: _bounded(name, kind) for name, kind in properties.items()}
+    return {
+        "type": "object",
+        "properties": bounded,
+        "required": list(properties) if required is None else required,
+        "additionalProperties": False,
+    }
+
+
+def _bounded(name: str, kind: dict[str, Any]) -> dict[str, Any]:
+    kind = {key: value for key, value in kind.items() if key != "description"}
+    if kind.get("type") == "array":
+        return kind | {"items": _bounded(name, kind["items"]), "maxItems": 6}
+    if kind.get("type") == "string" and "enum" not in kind and name not in UNBOUNDED:
+        return kind | {"maxLength": LONGEST.get(name, LONGEST_OTHER)}
+    return kind
+
+
+def as_text(prompt: Prompt, tools: Sequence[ToolSpec]) -> Prompt:
+    """The same conversation with the tools in the system prompt, calls as JSON, and results as user messages."""
+    system = f"{prompt.system}\n\n{section('system', 'json-replies', tools=chr(10).join(map(_signature, tools)))}"
+    return replace(prompt, system=system, messages=tuple(map(_as_text, prompt.messages)))
+
+
+def _signature(tool: ToolSpec) -> str:
+    names = []
+    for name, kind in tool.parameters["properties"].items():
+        optional, many = "?" * (name not in tool.parameters["required"]), "[]" * (kind.get("type") == "array")
+        names.append(f"{name}{many}{optional}" + (f" ({kind['description']})" if "description" in kind else ""))
+    return f"- {tool.name}: {tool.description} Arguments: {', '.join(names)}"
+
+
+def _as_text(message: Message) -> Message:
+    if message.role != "assistant":
+        return Message("user", f"<result>\n{message.text}\n</result>" if message.role == "tool" else message.text)
+    calls = [{"tool": call.name, "arguments": arguments_object(call.arguments)} for call in message.calls]
+    replies = [{"thought": message.text, "call": call} for call in calls]
+    replies = replies or [{"thought": "", "call": {"tool": ANSWER, "arguments": {"text": message.text}}}]
+    return Message("assistant", "\n".join(json.dumps(reply, ensure_ascii=False) for reply in replies))
+
+
+def from_text(completion: Completion) -> Completion:
+    reply = arguments_object(completion.text.strip().removeprefix("```json").strip("`"))
+    call = reply.get("call")
+    if completion.cut_off or not isinstance(call, dict) or not isinstance(call.get("arguments"), dict):
+        # Half an object is no answer, and would only teach the model to write more of them.
+        return replace(completion, text="", cut_off=True) if completion.text.lstrip().startswith("{") else completion
+    thought = str(reply.get("thought") or "")
+    if call.get("tool") == ANSWER:
+        return replace(completion, text=str(call["arguments"].get("text") or thought or "(no answer)"), replay=None)
+    made = Call("", str(call.get("tool")), json.dumps(call["arguments"], ensure_ascii=False))
+    return replace(completion, text=thought, calls=(made,), replay=None)
+
+
+def looks_like_a_call(text: str, tools: Sequence[ToolSpec]) -> bool:
+    """A call that the model wrote as prose, or that the server failed to parse."""
+    names = "|".join(re.escape(tool.name) for tool in tools)
+    return bool(
+        re.search(
+            rf'^\s*<tool_call>|^\s*<function=|\[TOOL_CALLS\]|^\s*\{{\s*"(name|tool)"\s*:\s*"({names})"', text, re.M
+        )
+    )

@@ -1,0 +1,109 @@
+"""A model inside this process, through llama.cpp: no key and no server."""
+
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hicode.errors import UsageError
+from hicode.events import Usage
+from hicode.messages import Prompt, ToolSpec
+from hicode.models import chat, constrained
+from hicode.models.base import Completion, Overflow, ProviderError
+from hicode.models.providers import OTHER
+from hicode.models.wire import Request
+from hicode.settings import Settings
+from hicode.text import one_line
+
+DEFAULT_MODEL = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M"
+DEFAULT_WINDOW = 16_384
+
+
+class EmbeddedModel:
+    def __init__(self, settings: Settings) -> None:
+        if not all(map(importlib.util.find_spec, ("llama_cpp", "huggingface_hub"))):
+            raise UsageError("--local needs an extra. In hicode's checkout, run: pip install '.[local]'")
+        self._path = model_file(settings.model or DEFAULT_MODEL)
+        self.name = f"local/{self._path.stem}"
+        self.notes: list[str] = []
+        self._llama = self._open(settings.context_window)
+
+    def _open(self, window: int | None) -> Any:
+        import llama_cpp
+
+        try:
+            header = llama_cpp.Llama(str(self._path), vocab_only=True, verbose=False).metadata
+            trained = int(header.get(f"{header.get('general.architecture')}.context_length", DEFAULT_WINDOW))
+            chat_format = None if "tokenizer.chat_template" in header else "chatml"
+            window = window or min(trained, DEFAULT_WINDOW)
+            return llama_cpp.Llama(
+                str(self._path), n_ctx=window, n_gpu_layers=-1, chat_format=chat_format, verbose=False
+            )
+        except ValueError as error:
+            raise UsageError(
+                f"llama.cpp cannot load {self._path}: {error}. Is it a whole GGUF file that fits in memory?"
+            ) from None
+
+    def load(self) -> None:
+        pass
+
+    def window(self) -> int:
+        return int(self._llama.n_ctx())
+
+    hard_window = window
+
+    def cost(self, usage: Usage) -> float:
+        return 0.0
+
+    def complete(self, prompt: Prompt, tools: Sequence[ToolSpec], on_text: Callable[[str], None]) -> Completion:
+        body = chat.body(Request(OTHER, self.name, constrained.as_text(prompt, tools), ()))
+        form = {"type": "json_object", "schema": constrained.schema(tools)}
+        try:
+            chunks = self._llama.create_chat_completion(
+                body["messages"],
+                response_format=form,
+                max_tokens=prompt.reply_tokens,
+                temperature=0.7,
+                top_p=0.8,
+                top_k=20,
+                stream=True,
+            )
+            completion = chat.read(chunks, lambda piece: None)
+        except (ValueError, RuntimeError) as error:
+            if "context window" in str(error):
+                raise Overflow(str(error), self.window()) from None
+            raise ProviderError(f"llama.cpp failed: {error}.") from None
+        written = len(self._llama.tokenize(completion.text.encode(errors="replace"), add_bos=False))
+        return constrained.from_text(replace(completion, usage=Usage(max(0, self._llama.n_tokens - written), written)))
+
+
+def model_file(name: str) -> Path:
+    """A GGUF file's path, or OWNER/REPOSITORY:QUANTIZATION on Hugging Face, downloaded once."""
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    if name.endswith(".gguf") or name.count("/") != 1:
+        raise UsageError(f"With --local, -m takes a GGUF file or OWNER/REPOSITORY:QUANTIZATION; {name} is neither.")
+    import huggingface_hub
+
+    repository, _, quantization = name.partition(":")
+    patterns = [
+        f"*{spelling}*.gguf" for each in [quantization or "Q4_K_M"] for spelling in (each.upper(), each.lower())
+    ]
+    problem = "it has no such GGUF file"
+    for offline in (True, False):
+        try:
+            folder = Path(
+                huggingface_hub.snapshot_download(repository, allow_patterns=patterns, local_files_only=offline)
+            )
+            if found := sorted(
+                file for pattern in patterns for file in folder.rglob(pattern) if "mmproj" not in file.name
+            ):
+                return found[0]
+            problem = "it has no such GGUF file"
+        except Exception as error:  # the hub's client raises those of its HTTP library too
+            problem = one_line(str(error), 200)
+        if offline:
+            print(f"Downloading {name} from Hugging Face. This happens once.", file=sys.stderr)
+    raise UsageError(f"Cannot get {name} from Hugging Face: {problem}. You can also pass a GGUF file with -m.")

@@ -1,0 +1,72 @@
+"""The services that hicode knows, and how each departs from its wire protocol."""
+
+from dataclasses import dataclass
+
+from hicode.settings import Api
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    base_url: str = ""
+    keys: tuple[str, ...] = ()  # variables
+    urls: tuple[str, ...] = ()  # variables that move it
+    path: str = ""  # added to such a variable's value where that lacks it
+    api: Api = "chat"
+    default_model: str = ""
+    families: tuple[str, ...] = ()  # a bare model name that starts like this is this provider's
+    prices: str | None = None  # its id in genai-prices
+    owner: str = ""  # for a server that the user runs: its `owned_by` in /models
+    always_reasoning_content: bool = False
+    thought_signatures: bool = False
+    nine_character_ids: bool = False
+    no_user_after_tool: bool = False
+    no_stream_options: bool = False
+    is_router: bool = False  # `reasoning` is an object, and Claude needs cache marks
+
+
+PROVIDERS = {
+    provider.name: provider
+    for provider in (
+        Provider(
+            "anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), ("ANTHROPIC_BASE_URL",),
+            api="anthropic", default_model="claude-sonnet-5-5", families=("claude",), prices="anthropic",
+        ),
+        Provider(
+            "openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), ("OPENAI_BASE_URL",),
+            api="responses", default_model="gpt-6.2-sol", families=("gpt-", "o1", "o3", "o4"), prices="openai",
+        ),
+        Provider(
+            "gemini", "https://generativelanguage.googleapis.com/v1beta/openai", ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+            ("GEMINI_BASE_URL",), default_model="gemini-3.8-flash", families=("gemini",), prices="google",
+            thought_signatures=True,
+        ),
+        Provider(
+            "openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), ("OPENROUTER_BASE_URL",),
+            default_model="anthropic/claude-sonnet-5.5", prices="openrouter", is_router=True,
+        ),
+        Provider(
+            "deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), ("DEEPSEEK_BASE_URL",),
+            default_model="deepseek-v4-pro", families=("deepseek",), prices="deepseek", always_reasoning_content=True,
+        ),
+        Provider(
+            "mistral", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",), ("MISTRAL_BASE_URL",),
+            default_model="mistral-medium-latest", families=("mistral", "devstral", "codestral", "magistral"),
+            prices="mistral", nine_character_ids=True, no_user_after_tool=True, no_stream_options=True,
+        ),
+        Provider(
+            "azure", "", ("AZURE_OPENAI_API_KEY",), ("AZURE_OPENAI_ENDPOINT",), "/openai/v1",
+            api="responses", prices="azure",
+        ),
+        Provider("ollama", "http://127.0.0.1:11434/v1", ("OLLAMA_API_KEY",), ("OLLAMA_HOST",), "/v1", owner="library"),
+        Provider(
+            "lmstudio", "http://127.0.0.1:1234/v1", ("LMSTUDIO_API_KEY",), ("LMSTUDIO_BASE_URL",), "/v1",
+            owner="organization_owner",
+        ),
+        Provider(
+            "llamacpp", "http://127.0.0.1:8080/v1", ("LLAMA_API_KEY",), ("LLAMACPP_BASE_URL",), "/v1", owner="llamacpp"
+        ),
+        Provider("vllm", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",), ("VLLM_BASE_URL",), "/v1", owner="vllm"),
+    )
+}  # fmt: skip
+OTHER = Provider("")

@@ -1,0 +1,93 @@
+"""OpenAI's Responses wire, with no state kept on the server."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hicode.events import Call, Usage
+from hicode.messages import Message
+from hicode.models.base import Completion, ProviderError
+from hicode.models.failures import explain
+from hicode.models.wire import Request, replayed
+
+PATH = "/responses"
+
+
+def body(request: Request) -> dict[str, Any]:
+    prompt, items = request.prompt, []
+    version = re.match(r"gpt-(\d+)(?:\.(\d+))?", request.model)
+    takes_breakpoints = (
+        request.provider.name == "openai" and version and (int(version[1]), int(version[2] or 0)) >= (5, 6)
+    )
+    for index, message in enumerate(prompt.messages):
+        items += _items(message)
+        if takes_breakpoints and index == prompt.settled - 1 and message.role == "user":  # where the next fold begins
+            items[-1]["content"][0]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+    result = {
+        "model": request.model,
+        "instructions": prompt.system,
+        "input": items,
+        "tools": [{"type": "function", "strict": False, **vars(tool)} for tool in request.tools],
+        "stream": True,
+        "store": False,
+        "prompt_cache_key": hashlib.sha256(prompt.system.encode(errors="replace")).hexdigest()[:32],
+    }
+    if not request.model.startswith(("gpt-4", "gpt-3")):  # models that do not reason refuse it
+        result["include"] = ["reasoning.encrypted_content"]
+    return result | ({"reasoning": {"effort": request.effort}} if request.effort else {})
+
+
+def _items(message: Message) -> list[dict[str, Any]]:
+    if message.role == "user":
+        return [{"role": "user", "content": [{"type": "input_text", "text": message.text}]}]
+    if message.role == "tool":
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
+    if items := replayed(message, "items", "call_id", "function_call"):
+        return items
+    text = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": message.text}]}]
+    calls = [
+        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+        for call in message.calls
+    ]
+    return text * bool(message.text) + calls
+
+
+def read(events: Iterator[dict[str, Any]], on_text: Callable[[str], None]) -> Completion:
+    items, response = [], None
+    for event in events:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                on_text(event["delta"])
+            case "response.output_item.done":
+                items.append(event["item"])
+            case "response.completed" | "response.incomplete":
+                response = event["response"]
+            case "response.failed":
+                raise explain(None, event["response"].get("error"), {}, "the key")
+            case "error":
+                raise explain(None, event, {}, "the key")
+    if response is None:
+        raise ProviderError("The stream ended before the reply did.", retryable=True)
+    items = items or response.get("output") or []
+    unfinished = (response.get("incomplete_details") or {}).get("reason")
+    if unfinished == "content_filter":
+        raise ProviderError("The service's content filter stopped the reply.")
+    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+    text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+    calls = tuple(
+        Call(item["call_id"], item["name"], item["arguments"]) for item in items if item["type"] == "function_call"
+    )
+    counts = response.get("usage") or {}
+    details = counts.get("input_tokens_details") or {}
+    figures = (
+        counts.get("input_tokens"),
+        counts.get("output_tokens"),
+        details.get("cached_tokens"),
+        details.get("cache_write_tokens"),
+    )
+    read_in, written, cached, stored = (figure or 0 for figure in figures)
+    # Reasoning without its encrypted content could only be looked up on the server, which has not kept it.
+    can_replay = all(item.get("encrypted_content") for item in items if item["type"] == "reasoning")
+    replay = {"items": items} if can_replay else None
+    return Completion(text, calls, Usage(read_in, written, cached, stored), bool(unfinished), replay)

@@ -1,0 +1,55 @@
+"""What the three wire protocols have in common."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from hicode.messages import Message, Prompt, ToolSpec
+from hicode.models.base import Completion
+from hicode.models.providers import Provider
+
+
+@dataclass(frozen=True)
+class Request:
+    """A message's `replay` is there only if this very model wrote it."""
+
+    provider: Provider
+    model: str
+    prompt: Prompt
+    tools: Sequence[ToolSpec]
+    effort: str | None = None
+    schema: dict[str, Any] | None = None
+
+
+class Wire(Protocol):
+    PATH: str
+
+    def body(self, request: Request) -> dict[str, Any]: ...
+
+    def read(self, events: Iterator[dict[str, Any]], on_text: Callable[[str], None]) -> Completion: ...
+
+
+def arguments_object(arguments: str) -> dict[str, Any]:
+    """Servers parse the calls in the history, and fail on broken ones."""
+    try:
+        parsed = json.loads(arguments, strict=False)
+    except (ValueError, RecursionError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def cache_points(prompt: Prompt) -> set[int]:
+    """The messages that a cached prefix should end with: where the next fold will begin, where the previous request
+    ended, and the last."""
+    messages = prompt.messages
+    last_reply = next((index for index in reversed(range(len(messages))) if messages[index].role == "assistant"), 0)
+    points = {prompt.settled - 1, last_reply - 1, len(messages) - 1}
+    return {index for index in points if index >= 0 and messages[index].role != "assistant"}
+
+
+def replayed(message: Message, key: str, id_key: str, call_type: str) -> list[dict[str, Any]]:
+    """The reply as the provider gave it, unless hicode had to change its calls' ids."""
+    items: list[dict[str, Any]] = (message.replay or {}).get(key, [])
+    ids = [item.get(id_key) for item in items if item.get("type") == call_type]
+    return items if ids == [call.id for call in message.calls] else []

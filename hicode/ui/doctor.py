@@ -1,0 +1,97 @@
+"""`hicode doctor`: tries each thing that a run needs, and says how to mend what fails."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Literal
+
+from hicode.assembly import connect, system_prompt
+from hicode.errors import UsageError
+from hicode.events import Usage
+from hicode.memory.modes import MODES
+from hicode.messages import Message, Prompt
+from hicode.models.base import ProviderError
+from hicode.models.endpoint import secrets
+from hicode.prompting import section
+from hicode.settings import Settings
+from hicode.text import printable, redact
+from hicode.tools import arguments
+from hicode.tools.toolbox import tools_for
+from hicode.workspace.detection import detect_check
+from hicode.workspace.location import Location
+from hicode.workspace.sandbox import Sandbox
+from hicode.workspace.shell import search_path
+
+Finding = tuple[Literal["ok", "note", "FAIL"], str, str]
+
+
+def examine(settings: Settings, location: Location, as_json: bool) -> int:
+    failed = False
+    for check in (_git, _sandbox, _check, _model):
+        for status, subject, text in check(settings, location):
+            text = redact(text, secrets())
+            line = printable(f"{status:5}{subject:14}{text}".replace("\n", "\n" + " " * 19))
+            print(
+                json.dumps({"status": status.lower(), "subject": subject, "text": text}) if as_json else line,
+                flush=True,
+            )
+            failed |= status == "FAIL"
+    return int(failed)
+
+
+def _git(settings: Settings, location: Location) -> Iterator[Finding]:
+    version = subprocess.run(["git", "--version"], capture_output=True, text=True).stdout.strip()
+    if location.git_folders:
+        yield "ok", "git", f"{version}; the workspace is {location.root}"
+    else:
+        yield (
+            "note",
+            "git",
+            f"{version}; {location.root} is not a repository that git accepts. Undo and --patch still work.",
+        )
+
+
+def _sandbox(settings: Settings, location: Location) -> Iterator[Finding]:
+    try:
+        sandbox = Sandbox(location, settings)
+    except UsageError as error:
+        yield "FAIL", "sandbox", str(error)
+        return
+    sandbox.close()
+    if sandbox.kind == "bubblewrap":
+        yield "ok", "sandbox", "bubblewrap"
+    elif sandbox.kind:
+        yield "ok", "sandbox", "Landlock. A working bubblewrap would also guard git's hooks and allow --no-network."
+    else:
+        way_out = "It is switched off." if settings.no_sandbox else "Install bubblewrap." * (sys.platform == "linux")
+        yield "note", "sandbox", f"None, so each command is asked, or needs --yes. {way_out}"
+
+
+def _check(settings: Settings, location: Location) -> Iterator[Finding]:
+    if command := not settings.no_verify and (settings.verify or detect_check(location, search_path(location))):
+        yield "ok", "check", f"{command} ({'from the settings' if settings.verify else 'detected'}; not run)"
+    else:
+        yield "note", "check", "None, so runs end unverified. Pass --verify CMD, or set verify in .hicode.toml."
+
+
+def _model(settings: Settings, location: Location) -> Iterator[Finding]:
+    mode = MODES["hierarchical"]
+    try:
+        model = connect(settings)
+        prompt = Prompt(
+            system_prompt(location, mode), (Message("user", section("notices", "doctor")),), reply_tokens=1000
+        )
+        completion = model.complete(prompt, [arguments.spec(tool) for tool in tools_for(mode)], lambda text: None)
+    except (UsageError, ProviderError) as error:
+        yield "FAIL", "model", str(error)
+        return
+    window = model.window()
+    size = f"window {window:,} tokens" if window else "window unknown (set --context-window)"
+    price = "price unknown, so no --max-cost" if model.cost(Usage(1, 1)) is None else "price known"
+    yield "ok", "model", f"{model.name}; {size}; {price}"
+    yield from (("note", "model", note) for note in model.notes)
+    if completion.calls:
+        yield "ok", "tool calling", f"It called {completion.calls[0].name}."
+    else:
+        yield "FAIL", "tool calling", "It made no call when asked to. Try HICODE_TOOL_CALLS=json, or another model."

@@ -1,0 +1,244 @@
+"""Each service's documented contract, against scripted servers that refuse what it would."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from helpers import shell
+from scripted import Fail, Say, Stream, call, calls
+from strict_wires import QUIRKS
+
+from hicode.models import endpoint
+from hicode.models.base import Overflow
+from hicode.models.failures import explain
+from hicode.models.providers import PROVIDERS
+from hicode.settings import Settings
+
+NOISE = "seq -f 'noise line %g' 300"
+HOSTED = {
+    "openai": "gpt-6-sol",
+    "azure": "mine",
+    "anthropic": "claude-sonnet-5",
+    "gemini": "gemini-3.8-flash",
+    "openrouter": "anthropic/claude-sonnet-5",
+    "deepseek": "deepseek-v4-pro",
+    "mistral": "devstral-2512",
+}
+
+
+@pytest.fixture
+def use(hicode, server, monkeypatch):
+    def switch(name):
+        monkeypatch.setitem(PROVIDERS, name, endpoint.replace(PROVIDERS[name], base_url=server.url))
+        monkeypatch.setenv(PROVIDERS[name].keys[0], f"key-for-{name}-0123456789")
+        server.wires["/chat/completions"] = QUIRKS.get(name, QUIRKS["other"])()
+        hicode.model = ["-m", f"{name}/{HOSTED.get(name, '')}"]
+
+    return switch
+
+
+def work(number):
+    first = Say("Looking.", calls(call("subgoal", next=f"Look {number}"), shell(NOISE)).calls)
+    second = calls(call("subgoal", next="Think", outcome="Seen"), shell("echo a"), Say(calls=[("read", "{broken")]))
+    return [first, shell("echo b"), second, call("recall", query="line 7"), shell("echo c"), "Done."]
+
+
+@pytest.mark.parametrize("name", HOSTED)
+def test_folds_recall_rewind_and_resume_give_valid_requests(hicode, server, use, name):
+    use(name)
+    assert hicode.run([*work(1), "Still done.", *["Done."] * 2], "--verify", "false").code == 1
+    assert hicode.run(work(2)[:2], "-c", "--max-steps", 2).code == 3
+    assert hicode.run(work(3), "-c", task="a user's message straight after a tool's result").code == 0
+    hicode.command("undo", "--rewind", 2)
+    assert hicode.run(work(4), "-c").code == 0
+    assert all(f"key-for-{name}-" in json.dumps(headers) for headers in server.headers)
+
+
+def test_one_session_through_every_provider(hicode, server, use):
+    hicode.run(["Hello."])
+    for name in [*HOSTED, *HOSTED]:
+        use(name)
+        run = hicode.run([shell(f"echo {len(server.requests)}"), shell("echo again")], "-c", "--max-steps", 2)
+        assert (run.code, run.result["steps"]) == (3, 2), run.err
+        assert sum(f"key-for-{other}-" in json.dumps(server.headers[-1]) for other in HOSTED) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "mark"),
+    [("anthropic", '"signature"'), ("openai", 'encrypted_content": "sealed'), ("openrouter", "reasoning_details")],
+)
+def test_reasoning_goes_back(hicode, server, use, name, mark):
+    use(name)
+    hicode.run([shell("true"), "Done."], "--effort", "high")
+    assert mark in json.dumps(server.requests[-1]) and '"effort": "high"' in json.dumps(server.requests[-1])
+
+
+@pytest.mark.parametrize(("name", "mark"), [("anthropic", "cache_control"), ("openai", "prompt_cache_breakpoint")])
+def test_a_cache_breakpoint_sits_where_the_next_fold_begins(hicode, server, use, name, mark):
+    use(name)
+    run = hicode.run(work(1))
+    request = server.requests[-1]
+    blocks = [block for item in request.get("messages") or request["input"] for block in item.get("content", [])]
+    assert next(block for block in blocks if mark in block)["text"].startswith('<summary subgoal="1"')
+    assert run.result["usage"]["cached_tokens"] == 7 * 6 and run.result["usage"]["cost"] > 0
+
+
+@pytest.mark.parametrize("name", ["anthropic", "openai"])
+@pytest.mark.parametrize("finish", [None, "length"])
+def test_half_a_call_never_runs(hicode, use, name, finish):
+    use(name)
+    run = hicode.run([Say(calls=shell("touch impo").calls, finish=finish), shell("touch important"), "Done."])
+    assert (run.code, run.result["files_changed"]) == (0, ["important"])
+
+
+@pytest.mark.parametrize(
+    ("name", "failure"),
+    [
+        (
+            "openai",
+            Stream([{"type": "response.failed", "response": {"error": {"code": "server_error", "message": "Oops"}}}]),
+        ),
+        ("anthropic", Stream([{"type": "error", "error": {"type": "overloaded_error", "message": "Oops"}}])),
+        ("gemini", Fail(503, [{"error": {"code": 503, "message": "Oops"}}])),
+    ],
+)
+def test_failures_in_each_dialect_are_retried(hicode, use, name, failure):
+    use(name)
+    run = hicode.run([failure, "Done."])
+    assert run.code == 0 and "Oops" in run.of("info")[-1]["text"]
+
+
+def test_refused_reasoning_is_dropped_once(hicode, server, use):
+    use("anthropic")
+    refusal = Fail(400, {"error": {"type": "invalid_request_error", "message": "Invalid signature in thinking block"}})
+    assert hicode.run([shell("true"), refusal, shell("echo"), "Done."]).code == 0
+    assert hicode.run([shell("true"), refusal, refusal]).code == 5
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "window"),
+    [
+        (400, "This model's maximum context length is 8192 tokens. However, you requested 9000 tokens", 8192),
+        (400, "prompt is too long: 210000 tokens > 200000 maximum", 200_000),
+        (400, "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).", 1_048_576),
+        (400, "request (9000 tokens) exceeds the available context size (8192 tokens)", 8192),
+        (400, "Prompt contains 40000 tokens, too large for model with 32768 maximum context length", 32_768),
+        (400, "Your input exceeds the context window of this model.", None),
+        (413, "Request too large", None),
+    ],
+)
+def test_overflows(status, message, window):
+    error = explain(status, {"error": {"message": message}}, {}, "")
+    assert isinstance(error, Overflow) and error.window == window
+
+
+@pytest.mark.parametrize(
+    ("variables", "settings", "expected"),
+    [
+        ({"GEMINI_API_KEY": "g"}, {}, ("gemini", "generativelanguage.googleapis.com", "chat", "g")),
+        ({"OPENAI_API_KEY": "o"}, {}, ("openai", "api.openai.com", "responses", "o")),
+        (
+            {"OPENAI_API_KEY": "o", "ANTHROPIC_API_KEY": "a"},
+            {"model": "claude-x"},
+            ("anthropic", "api.anthropic.com", "anthropic", "a"),
+        ),
+        ({"OPENAI_API_KEY": "o", "OPENAI_BASE_URL": "http://h/v1"}, {"model": "m"}, ("", "h", "chat", "o")),
+        ({"OPENAI_API_KEY": "o", "OLLAMA_HOST": "box"}, {"model": "ollama/m"}, ("ollama", "box:11434", "chat", None)),
+        (
+            {"OPENAI_API_KEY": "o"},
+            {"base_url": "https://openrouter.ai/api/v1"},
+            ("openrouter", "openrouter.ai", "chat", None),
+        ),
+        ({"ANTHROPIC_API_KEY": "a"}, {"base_url": "http://h", "model": "anthropic/c"}, ("", "h", "chat", None)),
+        (
+            {"MISTRAL_API_KEY": "m"},
+            {"base_url": "https://api.mistral.ai.example/v1"},
+            ("", "api.mistral.ai.example", "chat", None),
+        ),
+        (
+            {"AZURE_OPENAI_API_KEY": "z", "AZURE_OPENAI_ENDPOINT": "https://r/"},
+            {"model": "azure/d"},
+            ("azure", "r", "responses", "z"),
+        ),
+    ],
+)
+def test_which_key_goes_where(monkeypatch, variables, settings, expected):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    chosen = endpoint.resolve(Settings(**settings))
+    assert (chosen.provider.name, chosen.host, chosen.api, chosen.key) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [([], "No model is set"), (["-m", "anthropic/x"], "Set ANTHROPIC_API_KEY"), (["-m", "what"], "-m PROVIDER/what")],
+)
+def test_with_no_way_to_a_model_the_message_gives_one(hicode, flags, words):
+    run = hicode.command(*flags, "go")
+    assert run.code == 2 and words in run.err
+
+
+def test_a_running_ollama_is_found_and_never_sent_more_than_it_holds(hicode, server, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{server.port}")
+    server.pages = {
+        "/v1/models": {"data": [{"id": "nomic-embed-text"}, {"id": "qwen:7b"}]},
+        "/api/generate": {},
+        "/api/ps": {"models": [{"name": "qwen:7b", "context_length": 4096}]},
+    }
+    hicode.model = []
+    run = hicode.run([*(shell(f"seq {number} 900") for number in range(9)), "Done."], "--context-window", 100_000)
+    assert run.code == 0 and "Using ollama/qwen:7b" in run.err and "OLLAMA_CONTEXT_LENGTH" in run.err
+    assert all(len(json.dumps(request)) / 4 + request["max_tokens"] < 4096 for request in server.requests)
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        {"/v1/models": {"data": [{"id": "m", "owned_by": "vllm", "max_model_len": 9000}]}},
+        {
+            "/v1/models": {"data": [{"id": "other", "owned_by": "organization_owner"}]},
+            "/api/v0/models": {"data": [{"id": "m", "state": "loaded", "loaded_context_length": 9000}]},
+        },
+    ],
+    ids=["vllm", "lmstudio"],
+)
+def test_doctor_reports_the_servers_own_model_and_window(hicode, server, buggy, pages):
+    server.pages, server.script = pages, [shell("touch never")]
+    run = hicode.command("doctor", "--base-url", server.url)
+    assert run.code == 0 and not (buggy / "never").exists()
+    assert all(part in run.out for part in ("m; window 9,000 tokens", "It called shell", "python -m pytest (detected"))
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"), [("Hello.", "HICODE_TOOL_CALLS=json"), (Fail(401, {}), "Check HICODE_API_KEY")]
+)
+def test_doctor_says_how_to_mend(hicode, server, reply, words):
+    server.script = [reply]
+    run = hicode.command("doctor", *hicode.model)
+    assert run.code == 1 and words in run.out
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [Fail(400, {"error": {"message": "tiny does not support tools"}}), '<tool_call>{"name": "shell"}</tool_call>'],
+    ids=["refused", "as prose"],
+)
+def test_json_replies_take_over_when_native_calls_fail(hicode, server, failure):
+    def reply(tool, **given):
+        return json.dumps({"thought": "Hm.", "call": {"tool": tool, "arguments": given}})
+
+    run = hicode.run([failure, reply("shell", command="touch x"), '{"thought": "cut', reply("answer", text="Made.")])
+    assert (run.code, run.result["files_changed"], run.result["answer"]) == (0, ["x"], "Made.")
+    last = server.requests[-1]
+    assert "tools" not in last and last["response_format"]["type"] == "json_schema" and "JSON schema" in run.err
+    assert [message["role"] for message in last["messages"]] == ["system", "user", "assistant", "user"]
+
+
+def test_only_the_sdk_in_use_is_imported(hicode, server):
+    server.script = ["Done."]
+    code = "import sys; from hicode.ui.cli import dispatch; dispatch(sys.argv[1:]); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code, *hicode.model, "go"], cwd=hicode.folder, capture_output=True, text=True
+    )
+    assert {"openai", "anthropic", "prompt_toolkit", "llama_cpp"} & set(done.stdout.split()) == {"openai"}
