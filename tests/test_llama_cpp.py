@@ -63,7 +63,7 @@ def well_formed_calls(run):
 
 
 def test_the_tiny_model_drives_the_loop_in_the_sandbox(hicode, buggy, url, monkeypatch):
-    if not Sandbox(Location.find(buggy), Settings()).kind == "bubblewrap":
+    if Sandbox(Location.find(buggy), Settings()).kind != "bubblewrap":
         pytest.skip("a foolish model runs only inside bubblewrap, with the network cut")
     monkeypatch.setenv("HICODE_TOOL_CALLS", "json")
     flags = [
