@@ -5,17 +5,21 @@ from dataclasses import dataclass, field
 
 from hicode.asking import Asker
 from hicode.changes import Changes
-from hicode.events import Notice, Outcome, Report, Result, Usage, UserMessage
+from hicode.errors import ToolError
+from hicode.events import Activity, Notice, Outcome, Report, Result, Usage, UserMessage
 from hicode.interrupts import Stop, shielded, time_limit
 from hicode.journal import Journal
 from hicode.memory.loops import STOP_AT, TELL_AT, Loops
 from hicode.prompting import notice
 from hicode.settings import Settings
 from hicode.subgoals import Subgoals
+from hicode.text import one_line
 from hicode.tools.toolbox import Toolbox
 from hicode.verifier import Verifier
 from hicode.window import Window
+from hicode.workspace.commit import commit
 from hicode.workspace.detection import is_test_file
+from hicode.workspace.git import GitError
 
 EXIT_CODES = {"verified": 0, "unverified": 0, "failed": 1, "limit": 3, "denied": 4, "provider_error": 5}
 MOST_CUT_OFF_IN_A_ROW = 3
@@ -28,6 +32,7 @@ class Turn:
     steps: int = 0
     usage: Usage = field(default_factory=Usage)
     answer: str = ""
+    commit: str | None = None
 
 
 @dataclass
@@ -41,29 +46,39 @@ class Agent:
     verifier: Verifier
     changes: Changes
 
-    def run(self, task: str | None, conversational: bool = False) -> Result:
+    def run(self, task: str | None, conversational: bool = False, log: str = "", committing: bool = False) -> Result:
         """One turn, from the user's words to a result; with no words, the rest of the turn that was stopped.
 
         However it ends, the log ends with that result. In a conversation, the check runs only after changes.
+        `log` is long text that came with the task, kept for recall.
         """
         turn = Turn(self.journal.memory.history.current.number, time.monotonic())
         self.changes.new_turn()
         self.verifier.new_turn(only_after_changes=conversational)
         try:
             with time_limit(self.settings.max_time):
-                self._begin(task, conversational)
+                self._begin(task, conversational, log)
                 outcome, reason = self._until_it_stands(turn)
+                if committing and outcome != "failed" and (problem := self._commit(turn)):
+                    outcome, reason = "failed", f"{reason} But nothing was committed: {problem}"
         except Stop as stop:
             return self._finish(turn, stop.outcome, stop.reason, 128 + stop.signal_number)
         return self._finish(turn, outcome, reason)
 
-    def _begin(self, task: str | None, conversational: bool) -> None:
+    def _begin(self, task: str | None, conversational: bool, log: str) -> None:
         if task is None:
             self.journal.record(Notice("continue", notice("continue")))
             self.verifier.resume_turn()
             self.changes.resume_turn()
             return
         self.journal.record(UserMessage(task))
+        if log:
+            capture = self.toolbox.context.shell.capture(1)
+            capture.feed(log.encode(errors="replace"))
+            capture.close()
+            self.journal.record(
+                Notice("log", notice("log-kept", lines=log.count("\n")), capture.path.name if capture.path else None)
+            )
         if not conversational:
             self.verifier.first_run()
 
@@ -117,6 +132,21 @@ class Agent:
         if (most := self.settings.max_cost) and (turn.usage.cost or 0) >= most:
             raise Stop("limit", f"The cost limit of ${most:g} was reached (--max-cost).")
 
+    def _commit(self, turn: Turn) -> str:
+        """Returns what went wrong, if anything."""
+        context, request = self.toolbox.context, self.journal.memory.history.current.request
+        message = f"{one_line(request.strip().partition(chr(10))[0], 72)}\n\n{turn.answer.strip()}\n"
+        self.journal.tell(Activity("git commit"))
+        try:
+            turn.commit = commit(
+                context.files.location, self.changes.checkpoints.git, self.changes.edits(), message, context.shell
+            )
+        except (GitError, ToolError, OSError) as error:
+            return str(error)
+        finally:
+            self.changes.after_check()
+        return ""
+
     def _finish(self, turn: Turn, outcome: Outcome, reason: str, signal_code: int = 0) -> Result:
         with shielded(forget=True):
             try:
@@ -138,6 +168,7 @@ class Agent:
                 self.verifier.verdict,
                 turn.usage,
                 round(time.monotonic() - turn.started, 3),
+                turn.commit,
             )
             self.journal.record(result)
         return result

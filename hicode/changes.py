@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from hicode.events import Checkpoint, FileChange, Info, Reply, ToolResult
+from hicode.events import Checkpoint, Edit, FileChange, Info, Reply, ToolResult
 from hicode.interrupts import Stop, shielded
 from hicode.journal import Journal
 from hicode.memory.summary import net_changes
@@ -102,6 +102,10 @@ class Changes:
         unseen = [change for change in net_changes(changes) if change.path not in self._touched]
         ignored = self.checkpoints.not_covered([change.path for change in unseen])
         return tuple(change for change in unseen if change.path in ignored)
+
+    def edits(self) -> list[Edit]:
+        edits = self.checkpoints.edits(self.first, self.last) if self.first and self.last else []
+        return [edit for edit in edits if edit.path in self._touched]
 
     def now(self) -> str:
         """The files as they are, between turns."""

@@ -315,6 +315,7 @@ class Result(Event):
     check: Verdict | None = None
     usage: Usage = Usage()
     seconds: float = 0.0
+    commit: str | None = None
 
 
 @dataclass(frozen=True)

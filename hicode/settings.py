@@ -63,14 +63,14 @@ def user_file() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "hicode" / "config.toml"
 
 
-def load(root: Path, flags: dict[str, Any], trust: Trust) -> Settings:
+def load(root: Path | None, flags: dict[str, Any], trust: Trust) -> Settings:
     user = _from_file(user_file())
-    repository = _from_file(root / REPOSITORY_FILE)
+    repository = _from_file(root / REPOSITORY_FILE) if root else {}
     variables = {name: value for name in _TYPES if (value := os.environ.get(f"HICODE_{name.upper()}"))}
     environment = _validated(variables, lambda name: f"HICODE_{name.upper()}")
     given = {name: value for name, value in flags.items() if value not in (None, [], ()) and value is not False}
     risky = {name: value for name, value in repository.items() if _needs_trust(name, value, Settings(**user))}
-    if risky and not trust(root / REPOSITORY_FILE, risky):
+    if root and risky and not trust(root / REPOSITORY_FILE, risky):
         repository = {name: value for name, value in repository.items() if name not in risky}
     merged: dict[str, Any] = {}
     for layer in (user, repository, environment, _validated(given, lambda name: f"--{name.replace('_', '-')}")):

@@ -100,7 +100,7 @@ class Hicode:
 
     def command(self, *arguments):
         self._capture.readouterr()
-        code = dispatch(["-C", str(self.folder), *map(str, arguments)])
+        code = dispatch(["-C", str(self.folder)] * bool(self.folder) + list(map(str, arguments)))
         return Run(code, *self._capture.readouterr())
 
     def run(self, script, *flags, task="do the task", yes=True):

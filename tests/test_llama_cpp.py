@@ -39,7 +39,7 @@ def url():
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
         port = spare.getsockname()[1]
-    flags = f"--host 127.0.0.1 --port {port} --alias tiny --ctx-size 4096 --parallel 1 --threads 1 --seed 1 --jinja"
+    flags = f"--host 127.0.0.1 --port {port} --alias tiny --ctx-size 4096 --parallel 1 --threads 1 --jinja"
     process = subprocess.Popen(["llama-server", "-m", MODEL, *flags.split()], stderr=subprocess.DEVNULL)
 
     def is_ready():
@@ -75,10 +75,10 @@ def test_the_tiny_model_drives_the_loop_in_the_sandbox(hicode, buggy, url, monke
         "--verify",
         "python -m unittest -q",
         "--max-steps",
-        12,
+        11,
     ]
     most = 0
-    for _ in range(4):  # it samples its replies, and may give up early
+    for _ in range(8):  # it samples its replies, and may give up early
         run = hicode.command(*flags, "fix failing test")
         assert (run.code, run.result["outcome"]) in ((1, "failed"), (3, "limit")), run.err
         if (most := max(most, len(well_formed_calls(run)))) >= 10:

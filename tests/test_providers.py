@@ -242,3 +242,15 @@ def test_only_the_sdk_in_use_is_imported(hicode, server):
         [sys.executable, "-c", code, *hicode.model, "go"], cwd=hicode.folder, capture_output=True, text=True
     )
     assert {"openai", "anthropic", "prompt_toolkit", "llama_cpp"} & set(done.stdout.split()) == {"openai"}
+
+
+def test_a_tool_that_is_being_repeated_is_left_out_of_the_next_schema(hicode, server, monkeypatch):
+    monkeypatch.setenv("HICODE_TOOL_CALLS", "json")
+    replies = [json.dumps({"call": {"tool": tool, "arguments": {"path": "."}}}) for tool in ("read", "read", "grep")]
+    hicode.run([*replies, "Done."])
+    assert ['["read"]' in json.dumps(request["response_format"]) for request in server.requests] == [
+        True,
+        True,
+        False,
+        True,
+    ]

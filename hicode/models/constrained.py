@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from hicode.events import Call
@@ -13,20 +14,30 @@ from hicode.models.wire import arguments_object
 from hicode.prompting import section
 
 ANSWER = "answer"
-# A small model can ramble on inside a string for ever; only file contents need to be long.
-LONGEST = {"thought": 300, "path": 200, "glob": 100, "pattern": 200, "query": 200, "session": 40, "command": 1500}
+# A small model can ramble on inside a string for ever. Commands and code get no bound: it would cut them in half.
+LONGEST = {"thought": 200, "path": 200, "glob": 100, "pattern": 200, "query": 200, "session": 40}
 LONGEST_OTHER = 400
-UNBOUNDED = {"content", "old_string", "new_string", "text"}
+UNBOUNDED = {"command", "content", "old_string", "new_string", "text"}
+RECENT_CALLS = 6
 
 
-def schema(tools: Sequence[ToolSpec]) -> dict[str, Any]:
-    choices = [(tool.name, tool.parameters["properties"], tool.parameters["required"]) for tool in tools]
+def schema(tools: Sequence[ToolSpec], prompt: Prompt) -> dict[str, Any]:
+    stuck = _stuck_on(prompt)
+    offered = [tool for tool in tools if tool.name not in stuck]
+    choices = [(tool.name, tool.parameters["properties"], tool.parameters["required"]) for tool in offered]
     choices.append((ANSWER, {"text": {"type": "string"}}, ["text"]))
     calls = [
         _object({"tool": {"type": "string", "enum": [name]}, "arguments": _object(properties, required)})
         for name, properties, required in choices
     ]
     return _object({"thought": {"type": "string"}, "call": {"anyOf": calls}})
+
+
+def _stuck_on(prompt: Prompt) -> set[str]:
+    """Tools just called twice running with the same arguments. Telling a small model to stop is not enough."""
+    calls = [(call.name, call.arguments) for message in prompt.messages for call in message.calls][-RECENT_CALLS:]
+    repeated = [call[0] for call, following in pairwise(calls) if call == following]
+    return set(repeated) if calls and calls[-1] in calls[:-1] else set()
 
 
 def _object(properties: dict[str, Any], required: list[str] | None = None) -> dict[str, Any]:

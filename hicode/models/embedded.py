@@ -59,7 +59,7 @@ class EmbeddedModel:
 
     def complete(self, prompt: Prompt, tools: Sequence[ToolSpec], on_text: Callable[[str], None]) -> Completion:
         body = chat.body(Request(OTHER, self.name, constrained.as_text(prompt, tools), ()))
-        form = {"type": "json_object", "schema": constrained.schema(tools)}
+        form = {"type": "json_object", "schema": constrained.schema(tools, prompt)}
         try:
             chunks = self._llama.create_chat_completion(
                 body["messages"],

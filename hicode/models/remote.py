@@ -74,7 +74,7 @@ class RemoteModel:
         self.load()
         if self._as_json:
             text = constrained.as_text(prompt, tools)
-            return constrained.from_text(self._send(text, (), lambda piece: None, constrained.schema(tools)))
+            return constrained.from_text(self._send(text, (), lambda piece: None, constrained.schema(tools, prompt)))
         try:
             completion = self._send(prompt, tools, on_text)
         except ProviderError as error:

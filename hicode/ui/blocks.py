@@ -224,5 +224,6 @@ def result(event: Result) -> RenderableType:
         lists += [("Newly failing", check.newly_failing), ("Skipped or gone", check.skipped_or_gone)]
     lines += [plain(f"{label}: {some(names, 10)}") for label, names in lists if names]
     lines += [plain("No files changed.")] * (not event.files_changed)
+    lines += [plain(f"Committed as {event.commit[:10]}.")] if event.commit else []
     totals = f"{counted(event.steps, 'step')} · {duration(event.seconds)} · {usage_words(event.usage)}"
     return Group(*lines, plain(f"{totals} · session {event.session}", "dim"))

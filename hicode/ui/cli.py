@@ -25,6 +25,24 @@ BaseUrl = Annotated[str | None, Option(metavar="URL", help="Any compatible serve
 Api = Annotated[str | None, Option(metavar="WIRE", help="chat, responses or anthropic.")]
 Local = Annotated[bool, Option("--local", help="Run a model in this process. -m may name a GGUF file.")]
 Trust = Annotated[bool, Option("--trust", help="Use all of the repository's .hicode.toml for this run.")]
+MaxSteps = Annotated[int | None, Option(metavar="N", help="Stop after this many replies. Default: 500.")]
+MaxCost = Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")]
+MaxTime = Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")]
+Effort = Annotated[str | None, Option(metavar="LEVEL", help="Reasoning effort: none, low, medium, high, max.")]
+Window = Annotated[int | None, Option(metavar="N", help="The model's window, in tokens.")]
+NoNetwork = Annotated[bool, Option("--no-network", help="Cut commands off from the network.")]
+Memory = Annotated[
+    str | None,
+    Option(
+        metavar="MODE",
+        help="hierarchical (default), full, plan-only, no-summary, no-recall, no-summary-no-recall or masking.",
+    ),
+]
+Tasks = Annotated[Path, Argument(metavar="TASKS.jsonl", help="A task a line, with SWE-bench's fields.")]
+Out = Annotated[Path, Option(metavar="DIR", help="Where results go. A second call does what is left.")]
+Jobs = Annotated[int, Option(metavar="N", min=1, help="How many run at once.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Run them on this Ray cluster.")]
+TotalCost = Annotated[float | None, Option(metavar="USD", help="For all tasks of this call together.")]
 
 
 def _version(wanted: bool) -> None:
@@ -43,10 +61,8 @@ def run(
     base_url: BaseUrl = None,
     api: Api = None,
     local: Local = False,
-    effort: Annotated[
-        str | None, Option(metavar="LEVEL", help="Reasoning effort: none, low, medium, high, max.")
-    ] = None,
-    context_window: Annotated[int | None, Option(metavar="N", help="The model's window, in tokens.")] = None,
+    effort: Effort = None,
+    context_window: Window = None,
     verify: Annotated[str | None, Option(metavar="CMD", help="The check. Default: detected.")] = None,
     no_verify: Annotated[bool, Option("--no-verify", help="Run no check.")] = False,
     protect: Annotated[list[str] | None, Option(metavar="GLOB", help="Files that must not change. Repeatable.")] = None,
@@ -54,22 +70,18 @@ def run(
     ask: Annotated[bool, Option("--ask", help="Ask before each command and each file change.")] = False,
     read_only: Annotated[bool, Option("--read-only", help="Change nothing.")] = False,
     no_sandbox: Annotated[bool, Option("--no-sandbox", help="Let commands write anywhere.")] = False,
-    no_network: Annotated[bool, Option("--no-network", help="Cut commands off from the network.")] = False,
+    no_network: NoNetwork = False,
     trust: Trust = False,
-    max_steps: Annotated[int | None, Option(metavar="N", help="Stop after this many replies. Default: 500.")] = None,
-    max_cost: Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")] = None,
-    max_time: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")] = None,
-    memory: Annotated[
-        str | None,
-        Option(
-            metavar="MODE",
-            help="hierarchical (default), full, plan-only, no-summary, no-recall, no-summary-no-recall or masking.",
-        ),
-    ] = None,
+    max_steps: MaxSteps = None,
+    max_cost: MaxCost = None,
+    max_time: MaxTime = None,
+    memory: Memory = None,
     go_on: Annotated[bool, Option("-c", "--continue", help="Go on with the latest session here.")] = False,
     resume: Annotated[str | None, Option(metavar="ID", help="Go on with this session.")] = None,
     json: Json = False,
     patch: Annotated[Path | None, Option(metavar="FILE", help="Write this run's changes, for git apply.")] = None,
+    commit: Annotated[bool, Option("--commit", help="Commit this run's changes, if it exits 0.")] = False,
+    summary: Annotated[Path | None, Option(metavar="FILE", help="Write an account in Markdown.")] = None,
     version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
 ) -> int:
     """Do one task and exit, as in: hicode "fix failing test". With no task, open the REPL."""
@@ -127,6 +139,56 @@ def recall(
     stored.recall(folder, session, " ".join(what or ()), step, query)
 
 
+def batch(
+    tasks: Tasks,
+    out: Out,
+    memory: Memory = None,
+    jobs: Jobs = 4,
+    ray: Ray = None,
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    api: Api = None,
+    local: Local = False,
+    effort: Effort = None,
+    context_window: Window = None,
+    no_network: NoNetwork = False,
+    max_steps: MaxSteps = None,
+    max_cost: MaxCost = None,
+    max_time: MaxTime = None,
+    max_total_cost: TotalCost = None,
+) -> int:
+    """Do many tasks, each in its own checkout."""
+    given: dict[str, Any] = dict(locals())
+    from hicode.ui.launch import launch_batch
+
+    return launch_batch(given)
+
+
+def compare(
+    tasks: Tasks,
+    out: Out,
+    modes: Annotated[str, Option("--memory", metavar="MODES", help="With commas.")] = "hierarchical,full,masking",
+    jobs: Jobs = 4,
+    ray: Ray = None,
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    api: Api = None,
+    local: Local = False,
+    effort: Effort = None,
+    context_window: Window = None,
+    no_network: NoNetwork = False,
+    max_steps: MaxSteps = None,
+    max_cost: MaxCost = None,
+    max_time: MaxTime = None,
+    max_total_cost: TotalCost = None,
+) -> int:
+    """Do tasks in several memory modes, and judge them by hidden tests."""
+    given: dict[str, Any] = dict(locals())
+    from hicode.ui.launch import launch_batch
+
+    return launch_batch(given)
+
+
 def doctor(
     folder: Folder = Path(),
     model: ModelName = None,
@@ -150,7 +212,7 @@ def demo(json: Json = False) -> int:
     return launch_demo(json)
 
 
-COMMANDS = {command.__name__: command for command in (run, sessions, show, recall, undo, doctor, demo)}
+COMMANDS = {command.__name__: command for command in (run, sessions, show, recall, undo, batch, compare, doctor, demo)}
 _OTHERS = "\n".join(f"  {name:10}{command.__doc__}" for name, command in COMMANDS.items() if command is not run)
 _EPILOG = f"\b\nOther commands (each has --help; use `hicode run TASK` for a task that starts with one):\n{_OTHERS}"
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from hicode import ci_log
 from hicode import settings as configuration
 from hicode.assembly import connect, location_of, open_agent, open_session
 from hicode.errors import UsageError
@@ -15,6 +16,7 @@ from hicode.interrupts import shielded, stoppable
 from hicode.journal import Listener
 from hicode.models.base import Model
 from hicode.models.endpoint import NoModel
+from hicode.prompting import section
 from hicode.settings import Settings
 from hicode.store.codec import encode
 from hicode.store.log import SessionLog
@@ -22,7 +24,9 @@ from hicode.store.sessions import Store
 from hicode.text import printable, some
 from hicode.textfile import read_document, read_stream
 from hicode.ui import blocks, questions
+from hicode.ui.account import account
 from hicode.ui.screen import Screen
+from hicode.workspace.capture import LARGEST_STORED
 from hicode.workspace.location import Location
 
 
@@ -30,6 +34,8 @@ from hicode.workspace.location import Location
 class Outputs:
     json: bool = False
     patch: Path | None = None
+    summary: Path | None = None
+    commit: bool = False
 
 
 def launch(options: dict[str, Any]) -> int:
@@ -38,19 +44,22 @@ def launch(options: dict[str, Any]) -> int:
         stored = Store(location.root).find(options["resume"])
         location = location_of(stored)
     settings = _settings(options, location)
-    task = _task(options["task"], options["task_file"])
-    outputs = Outputs(options["json"], options["patch"])
+    task, log = _task(options["task"], options["task_file"])
+    outputs = Outputs(options["json"], options["patch"], options["summary"], options["commit"])
     if task is None and outputs == Outputs() and questions.someone_is_there() and sys.stdout.isatty():
         from hicode.ui.repl import converse
 
         return converse(*_connected(settings), location, stored)
     if task is None and stored is None:
         raise UsageError(
-            'Give a task, as in: hicode "fix failing test". The REPL needs a terminal, and no --json or --patch.'
+            'Give a task, as in: hicode "fix failing test". The REPL needs a terminal, and no output flags.'
         )
     _require_writable(outputs.patch, "--patch")
+    _require_writable(outputs.summary, "--summary")
+    if outputs.commit and not location.git_folders:
+        raise UsageError(f"--commit needs a git repository, and {location.root} is not one. Use --patch.")
     settings, model = _connected(settings)
-    return one_shot(settings, location, model, task, outputs, stored)
+    return one_shot(settings, location, model, task, outputs, stored, log=log)
 
 
 def launch_doctor(options: dict[str, Any]) -> int:
@@ -58,6 +67,16 @@ def launch_doctor(options: dict[str, Any]) -> int:
 
     location = Location.find(options["folder"])
     return examine(_settings(options, location), location, options["json"])
+
+
+def launch_batch(options: dict[str, Any]) -> int:
+    from hicode.ui import batches
+
+    flags = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
+    settings = configuration.load(None, flags, lambda path, risky: False)
+    if options["max_total_cost"] is not None and not options["max_total_cost"] > 0:
+        raise UsageError("--max-total-cost must be more than 0.")
+    return (batches.compare if "modes" in options else batches.batch)(options, settings)
 
 
 def _settings(options: dict[str, Any], location: Location) -> Settings:
@@ -97,6 +116,7 @@ def one_shot(
     outputs: Outputs,
     stored: SessionLog | None = None,
     note: str = "",
+    log: str = "",
 ) -> int:
     screen = Screen(sys.stderr)
     listeners: list[Listener] = [_print_json, screen] if outputs.json else [screen]
@@ -110,11 +130,13 @@ def one_shot(
         if note:
             agent.journal.record(Info(note))
         with screen.working():
-            result = agent.run(task)
+            result = agent.run(task, log=log, committing=outputs.commit)
         with shielded(forget=True):
             if not outputs.json and result.answer:
                 _print_answer(result.answer)
             screen.print(blocks.result(result))
+            if outputs.summary:
+                _write(outputs.summary, account(result, agent.journal.this_turn(), agent.changes.so_far()).encode())
             if outputs.patch:
                 _write(outputs.patch, agent.changes.patch())
                 if ignored := [change.path for change in agent.changes.uncovered()]:
@@ -131,13 +153,24 @@ def _print_answer(answer: str) -> None:
         _print(printable(answer.strip()))
 
 
-def _task(words: list[str] | None, file: str | None) -> str | None:
-    parts = [" ".join(words)] if words else []
+def _task(words: list[str] | None, file: str | None) -> tuple[str | None, str]:
+    """The user's message, and the whole of any log that is too long for it."""
+    parts, log = [" ".join(words)] if words else [], ""
     if file is not None:
-        parts.append(read_stream(sys.stdin.buffer, "standard input") if file == "-" else read_document(Path(file)))
+        largest = LARGEST_STORED
+        text = (
+            read_stream(sys.stdin.buffer, "standard input", largest)
+            if file == "-"
+            else read_document(Path(file), largest)
+        )
+        if ci_log.is_log(text):
+            log = ci_log.cleaned(text)
+            parts, text = parts or [section("notices", "log-task")], ci_log.digest(log)
+            log = log if text != log else ""
+        parts.append(text)
     if parts and not all(part.strip() for part in parts):
         raise UsageError("The task is empty. Say what to do.")
-    return "\n\n".join(parts) or None
+    return "\n\n".join(parts) or None, log
 
 
 def _require_writable(path: Path | None, flag: str) -> None:

@@ -64,7 +64,7 @@ def from_output(lines: Iterable[str]) -> Tests | None:
             passed_count += _sum(r"(\d+) passed", line)
             skipped_count += _sum(r"(\d+) (?:skipped|xfailed)", line)
         elif found := _UNITTEST_FAILURE.match(line):
-            failed[_unittest_id(found[1], found[2])] = None
+            failed[unittest_id(found[1], found[2])] = None
         elif found := _UNITTEST_RAN.match(line):
             finished, ran = True, int(found[1])
         elif ran and line.startswith(("OK", "FAILED (")):
@@ -73,7 +73,7 @@ def from_output(lines: Iterable[str]) -> Tests | None:
             skipped_count, ran = skipped_count + skipped, 0
         else:
             if found := _UNITTEST_START.match(line):
-                started[current := _unittest_id(found[1], found[2])] = None
+                started[current := unittest_id(found[1], found[2])] = None
             if line.endswith(("'", '"', "failure")) and _UNITTEST_SKIP.search(line):
                 started.pop(current, None)
     passed = tuple(name for name in started if name not in failed)
@@ -84,7 +84,7 @@ def _sum(pattern: str, line: str) -> int:
     return sum(map(int, re.findall(pattern, line)))
 
 
-def _unittest_id(name: str, owner: str) -> str:
+def unittest_id(name: str, owner: str) -> str:
     if "_FailedTest" in owner:  # a module that could not be imported
         return name
     if name.startswith(("setUpClass", "setUpModule", "tearDownClass", "tearDownModule")) or owner.endswith(f".{name}"):

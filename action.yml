@@ -1,0 +1,103 @@
+name: hicode
+description: Runs a coding task with a check, limits and a sandbox, and gives a patch. It commits and pushes nothing.
+
+inputs:
+  task:
+    description: What to do. It is passed on as data, so it may come from an issue.
+    default: ""
+  task-file:
+    description: A file with the task, or with a raw CI log.
+    default: ""
+  verify:
+    description: The command that must pass. Detected if empty.
+    default: ""
+  protect:
+    description: Files that must not change, a pattern a line.
+    default: .github/
+  model:
+    description: PROVIDER/MODEL. If empty, it is chosen by the key in the step's env.
+    default: ""
+  base-url:
+    description: A compatible server.
+    default: ""
+  max-steps:
+    description: The most replies.
+    default: "100"
+  max-cost:
+    description: The most US dollars.
+    default: ""
+  max-time:
+    description: The most seconds.
+    default: "1800"
+  working-directory:
+    description: Where to work.
+    default: .
+
+outputs:
+  outcome:
+    description: verified, unverified, failed, limit, denied, provider_error or interrupted; empty for bad settings.
+    value: ${{ steps.run.outputs.outcome }}
+  patch:
+    description: The path of the patch.
+    value: ${{ steps.run.outputs.patch }}
+  summary:
+    description: The path of the Markdown account.
+    value: ${{ steps.run.outputs.summary }}
+  session:
+    description: The session's id.
+    value: ${{ steps.run.outputs.session }}
+  events:
+    description: The path of the session's events, as JSON lines.
+    value: ${{ steps.run.outputs.events }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install hicode
+      shell: bash
+      run: |
+        for python in python3 python3.14 python3.13 python3.12 python3.11 ""; do
+          [ -n "$python" ] || { echo "::error::hicode needs Python 3.11 or newer. Add actions/setup-python."; exit 1; }
+          "$python" -I -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
+        done
+        "$python" -I -m venv "$RUNNER_TEMP/hicode-venv"
+        "$RUNNER_TEMP/hicode-venv/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
+    - name: Run hicode
+      id: run
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        TASK: ${{ inputs.task }}
+        TASK_FILE: ${{ inputs.task-file }}
+        HICODE_VERIFY: ${{ inputs.verify }}
+        HICODE_PROTECT: ${{ inputs.protect }}
+        HICODE_MODEL: ${{ inputs.model }}
+        HICODE_BASE_URL: ${{ inputs.base-url }}
+        HICODE_MAX_STEPS: ${{ inputs.max-steps }}
+        HICODE_MAX_COST: ${{ inputs.max-cost }}
+        HICODE_MAX_TIME: ${{ inputs.max-time }}
+      run: |
+        out=$(mktemp -d "$RUNNER_TEMP/hicode-XXXXXX")
+        bin="$RUNNER_TEMP/hicode-venv/bin"
+        arguments=(--json --patch "$out/hicode.patch" --summary "$out/summary.md")
+        [ -z "$TASK_FILE" ] || arguments+=(--task-file "$TASK_FILE")
+        [ -z "$TASK" ] || arguments+=(-- "$TASK")
+        # The runner would obey "::" lines in what the model and its commands print.
+        pause=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+        echo "::stop-commands::$pause"
+        # Without --yes, a runner with no sandbox ends as `denied` rather than running commands unconfined.
+        env -u TASK -u GITHUB_TOKEN -u GH_TOKEN "$bin/hicode" run "${arguments[@]}" >"$out/events.jsonl" &
+        child=$! status=0
+        trap 'kill -TERM "$child"' INT TERM
+        wait "$child" || status=$?
+        while kill -0 "$child" 2>/dev/null; do wait "$child" || status=$?; done
+        echo "::$pause::"
+        tail -n 1 "$out/events.jsonl" | "$bin/python" -I -c '
+        import json, sys
+        result = json.loads(sys.stdin.read() or "{}")
+        for name in ("outcome", "session"):
+            print(name, result.get(name, ""), sep="=")
+        ' >>"$GITHUB_OUTPUT"
+        printf '%s\n' "patch=$out/hicode.patch" "summary=$out/summary.md" "events=$out/events.jsonl" >>"$GITHUB_OUTPUT"
+        [ ! -f "$out/summary.md" ] || cat "$out/summary.md" >>"$GITHUB_STEP_SUMMARY"
+        exit "$status"

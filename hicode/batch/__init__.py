@@ -1,0 +1,1 @@
+"""Many tasks, and their comparison."""

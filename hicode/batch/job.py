@@ -1,0 +1,106 @@
+"""One task, in a checkout of its own. It takes and returns plain values, so it can run on any machine."""
+
+import io
+import os
+import tarfile
+import tempfile
+import zlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from hicode.assembly import connect, open_agent, open_session
+from hicode.batch.judging import judge
+from hicode.batch.tasks import Task
+from hicode.errors import ToolError, UsageError
+from hicode.events import Reply, ToolResult
+from hicode.interrupts import Stop, stoppable
+from hicode.settings import Settings
+from hicode.workspace.git import Git, GitError
+from hicode.workspace.location import Location
+
+SETUP_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Job:
+    task: Task
+    settings: Settings
+    variables: dict[str, str] = field(repr=False)
+    archive: bytes | None = field(default=None, repr=False)  # the repository, where its path means nothing
+
+
+@dataclass(frozen=True)
+class Finished:
+    record: dict[str, Any]
+    log: bytes = b""  # compressed
+
+
+def failure(reason: str) -> Finished:
+    return Finished({"outcome": "error", "reason": reason})
+
+
+def run_job(job: Job) -> Finished:
+    """For a process that does nothing else."""
+    try:
+        with stoppable(), tempfile.TemporaryDirectory(prefix="hicode-task-", ignore_cleanup_errors=True) as name:
+            os.environ.update(job.variables, HICODE_HOME=f"{name}/state")
+            source = job.task.repo
+            if job.archive:
+                with tarfile.open(fileobj=io.BytesIO(job.archive)) as archive:
+                    archive.extractall(source := f"{name}/source", filter="data")
+            git = fetch(source, "refs/heads/base" if job.archive else job.task.base_commit, Path(name, "checkout"))
+            git("checkout", "--quiet", "base")
+            return _run(job, Location.find(git.folder))
+    except (GitError, UsageError, ToolError, OSError, Stop) as error:
+        return failure(str(error))
+
+
+def fetch(source: str, commit: str, folder: Path) -> Git:
+    """That one commit as the branch `base`, with no history and no remote: later commits hold the answer."""
+    folder.mkdir()
+    git = Git(folder, {"GIT_TERMINAL_PROMPT": "0"})
+    if os.path.isdir(source):
+        commit = Git(Path(source)).line("rev-parse", "--verify", f"{commit}^{{commit}}")
+    git("init", "--quiet", "--initial-branch=unborn")
+    git(
+        "fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head", "--", source, f"{commit}:refs/heads/base"
+    )
+    return git
+
+
+def archived(task: Task) -> bytes:
+    with tempfile.TemporaryDirectory() as name:
+        buffer, folder = io.BytesIO(), fetch(task.repo, task.base_commit, Path(name, "source")).folder
+        with tarfile.open(fileobj=buffer, mode="w") as archive:
+            archive.add(folder, ".")
+        return buffer.getvalue()
+
+
+def _run(job: Job, location: Location) -> Finished:
+    task = job.task
+    settings = replace(job.settings, verify=task.verify or job.settings.verify, yes=True, ask=False)
+    model = connect(settings)
+    with open_session(location, None, [], settings.protect) as session:
+        if task.setup:  # with an agent of its own, since it may make the virtual environment that the next one finds
+            with open_agent(session, settings, model, None) as agent:
+                shell = agent.toolbox.context.shell
+                if shell.run(task.setup, capture := shell.capture(1500), SETUP_SECONDS, confined=False).exit_code != 0:
+                    return failure(f"setup failed:\n{capture.text()}")
+        with open_agent(session, settings, model, None) as agent:
+            result = agent.run(task.problem_statement)
+            events = session.journal.events
+            results = [event for event in events if isinstance(event, ToolResult)]
+            prompts = [event.usage.input_tokens for event in events if isinstance(event, Reply)]
+            record = {
+                name: getattr(result, name) for name in ("outcome", "reason", "steps", "seconds", "files_changed")
+            }
+            record |= {"model": model.name, "patch": agent.changes.patch().decode(errors="surrogateescape")}
+            record |= {"usage": vars(result.usage), "context": sum(prompts) / max(len(prompts), 1)}
+            record |= {"calls": len(results), "executable": sum(each.ok for each in results)}
+            record["recalls"] = sum(each.tool == "recall" for each in results)
+            if task.FAIL_TO_PASS and result.outcome not in ("interrupted", "provider_error"):
+                record |= judge(
+                    task, location, result.files_changed, agent.toolbox.context.shell, settings.verify_timeout
+                )
+            return Finished(record, zlib.compress(session.journal.log.path.read_bytes()))

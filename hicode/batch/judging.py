@@ -1,0 +1,47 @@
+"""Runs a task's hidden tests, once the agent has finished."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from hicode.batch.tasks import Task
+from hicode.workspace.check import run_check
+from hicode.workspace.detection import is_test_file
+from hicode.workspace.git import Git, GitError
+from hicode.workspace.location import Location
+from hicode.workspace.runners import unittest_id
+from hicode.workspace.shell import Shell
+
+
+def judge(task: Task, location: Location, changed: Sequence[str], shell: Shell, timeout: float) -> dict[str, Any]:
+    git, patch = Git(location.root, {"GIT_LITERAL_PATHSPECS": "1"}), task.test_patch.encode(errors="surrogateescape")
+    patch += b"\n" * (bool(patch) and not patch.endswith(b"\n"))
+    try:
+        rows = (
+            git("apply", "--numstat", "-z", stdin=patch).decode(errors="surrogateescape").split("\0") if patch else []
+        )
+        # What the agent did to the tests and their configuration earns it nothing.
+        for path in {row.split("\t", 2)[-1] for row in rows if row} | set(filter(is_test_file, changed)):
+            (location.root / path).unlink(missing_ok=True)
+            git("checkout", "base", "--", path, may_fail=True)
+        if patch:
+            git("apply", stdin=patch)
+    except (GitError, OSError) as error:
+        return {"outcome": "error", "reason": f"test_patch does not apply: {error}"}
+    files = dict.fromkeys(name.partition("::")[0] for name in task.FAIL_TO_PASS + task.PASS_TO_PASS if "::" in name)
+    pytest = f"python -m pytest --continue-on-collection-errors {shlex.join(files)}" if files else ""
+    command, capture = task.judge or pytest or task.verify, shell.capture(1500)
+    if not command:
+        return {"outcome": "error", "reason": "Its tests are not pytest's, so it needs a `judge` command."}
+    checked = run_check(command, False, shell, capture, timeout, lambda tail: None)
+    if checked.exit_code == 127 or capture.tail.rstrip().endswith("No module named pytest"):
+        return {"outcome": "error", "reason": f"The tests could not start: {capture.text()}"}
+    passed = set(checked.tests.passed if checked.tests else ())
+    fixed, kept = ([_as_reported(name) in passed for name in names] for names in (task.FAIL_TO_PASS, task.PASS_TO_PASS))
+    return {"success": all(fixed + kept), "progress": sum(fixed) / len(fixed)}
+
+
+def _as_reported(name: str) -> str:
+    found = re.fullmatch(r"(\w+) \(([\w.]+)\)", name)
+    return unittest_id(found[1], found[2]) if found else name

@@ -1,0 +1,69 @@
+"""The tasks file: a JSON object a line, with SWE-bench's fields."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+
+from hicode.errors import UsageError
+
+Filled = Annotated[str, Field(pattern=r"\S")]
+Argument = Annotated[str, Field(pattern=r"^[^-\s]")]  # git must not take it for an option
+# SWE-bench stores these lists as JSON inside a string.
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
+]
+
+
+@dataclass(frozen=True)
+class Task:
+    instance_id: Annotated[str, Field(min_length=1, max_length=200)]
+    repo: Argument
+    base_commit: Argument
+    problem_statement: Filled
+    setup: str = ""
+    verify: str = ""
+    test_patch: str = ""
+    judge: str = ""
+    FAIL_TO_PASS: Names = ()
+    PASS_TO_PASS: Names = ()
+
+
+def read_tasks(path: Path) -> Iterator[Task | str]:
+    """Each row's task, or what is wrong with the row. One at a time, since the file can be large."""
+    adapter, lines_by_id = TypeAdapter(Task), dict[str, int]()
+    try:
+        with path.open("rb") as file:
+            encoding = json.detect_encoding(file.read(4))
+        with path.open(encoding=encoding, errors="replace") as file:
+            for number, line in enumerate(file, 1):
+                if not line.strip():
+                    continue
+                try:
+                    row = json.loads(line)
+                    if not isinstance(row, dict):
+                        raise ValueError("not an object")
+                    task = adapter.validate_python({name: value for name, value in row.items() if value is not None})
+                except ValidationError as error:
+                    problem = error.errors()[0]
+                    yield f"{path}, line {number}: {problem['loc'][0]}: {problem['msg']}"
+                except (ValueError, RecursionError) as error:
+                    yield f"{path}, line {number}: it should be one JSON object ({error})"
+                else:
+                    if (first := lines_by_id.setdefault(task.instance_id, number)) != number:
+                        yield f"{path}, line {number}: instance_id {task.instance_id} is already on line {first}"
+                    else:
+                        yield replace(task, repo=_source(task.repo, path.parent))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _source(repo: str, folder: Path) -> str:
+    if (local := folder / os.path.expanduser(repo)).is_dir():
+        return str(local.resolve())
+    return f"https://github.com/{repo}.git" if re.fullmatch(r"\w[\w.-]*/[\w.-]+", repo) else repo

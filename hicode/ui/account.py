@@ -1,0 +1,56 @@
+"""A turn as Markdown that can stand as a pull request's text: cause, change, evidence."""
+
+import re
+from collections.abc import Sequence
+
+from hicode.events import Checked, Event, FileChange, Result, SubgoalClosed
+from hicode.memory.summary import exit_words
+from hicode.text import counted, printable, some
+from hicode.ui import blocks
+
+
+def account(result: Result, turn: Sequence[Event], changes: Sequence[FileChange]) -> str:
+    findings = [each for event in turn if isinstance(event, SubgoalClosed) for each in event.report.findings]
+    cause = [_prose(result.answer) or "The run ended before the model gave an answer."]
+    cause += ["\n".join(f"- {_prose(' '.join(each.split()))}" for each in dict.fromkeys(findings[-8:]))] * bool(
+        findings
+    )
+    files = [f"- {_code(change.path)} ({change.kind})" for change in changes[:50]] or ["No files changed."]
+    files += [f"- and {len(changes) - 50} more"] * (len(changes) > 50)
+    totals = f"hicode · {counted(result.steps, 'step')} · {blocks.usage_words(result.usage)} · session {result.session}"
+    sections = [f"**{result.outcome}**: {_prose(result.reason)}", "## Cause", *cause, "## Change", "\n".join(files)]
+    return "\n\n".join([*sections, "## Evidence", "\n".join(_evidence(result, turn)), f"<sub>{totals}</sub>"]) + "\n"
+
+
+def _evidence(result: Result, turn: Sequence[Event]) -> list[str]:
+    runs, lines = [event for event in turn if isinstance(event, Checked)], []
+    for label, run in (
+        ("Before", runs[:1] if runs and runs[0].first else []),
+        ("Last run", runs[-1:] if result.check else []),
+    ):
+        for each in run:
+            tests = f", {len(each.tests.failed)} failing and {each.tests.passed_count} passing" if each.tests else ""
+            lines.append(f"- {label}: {_code(each.command)}, {exit_words(each.exit_code)}{tests}")
+    lists = [("Test files changed", result.test_files_changed)]
+    if check := result.check:
+        lists[:0] = [
+            ("Fixed", check.fixed),
+            ("Still failing", check.still_failing),
+            ("Newly failing", check.newly_failing),
+        ]
+        lists.append(("Skipped or gone", check.skipped_or_gone))
+    lines += [f"- {label}: {some([_code(name) for name in names], 15)}" for label, names in lists if names]
+    return lines + ["- No check has confirmed this change."] * (result.outcome != "verified")
+
+
+def _code(text: str) -> str:
+    text = " ".join(printable(text).split("\n"))
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"
+
+
+def _prose(text: str) -> str:
+    """Plain code spans stay. Nothing else may become HTML, an image, a heading, a mention or an issue's number."""
+    parts = re.split(r"((?<!`)`[^`\n|]+`(?!`))", printable(text).strip())
+    parts[::2] = [re.sub(r"([@#])", "\\1\u2060", re.sub(r"[\\`<\[~|]", r"\\\g<0>", part)) for part in parts[::2]]
+    return "".join(parts)

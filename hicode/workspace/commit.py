@@ -1,0 +1,96 @@
+"""Commits a run's changes and nothing else, through an index of its own and with the repository's hooks."""
+
+import shlex
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from hicode.events import Edit
+from hicode.workspace.git import Git, GitError, nul_separated
+from hicode.workspace.location import Location
+from hicode.workspace.shell import Shell
+
+HOOK_SECONDS = 1800
+_UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+
+
+def commit(location: Location, store: Git, edits: Sequence[Edit], message: str, shell: Shell) -> str | None:
+    """The new commit's id, or None if there was nothing to commit. Raises GitError with the reason."""
+    git = Git(location.root)
+    if any((location.git_folders[0] / name).exists() for name in _UNDER_WAY):
+        raise GitError("a merge or rebase is under way")
+    head = git.line("rev-parse", "--quiet", "--verify", "HEAD", may_fail=True)
+    with tempfile.TemporaryDirectory(dir=shell.sandbox.temporary) as name:
+        folder = Path(name)
+        own = Git(location.root, {"GIT_INDEX_FILE": str(folder / "index")})
+        own("read-tree", head or "--empty")
+        committed, staged = _entries(own), _entries(git)
+        for edit in edits:
+            if any(committed.get(str(parent), "").startswith("160000") for parent in Path(edit.path).parents):
+                raise GitError(f"{edit.path} is in a submodule")
+        edits = [
+            Edit(edit.path, *(_stored(git, store, edit.path, state) for state in (edit.before, edit.after)))
+            for edit in edits
+        ]
+        wanted = {edit.path: _applied(git, edit, committed.get(edit.path), folder) for edit in edits}
+        # The user's index gets the same change, or it would show as staged in reverse.
+        to_stage = {edit.path: _applied(git, edit, staged.get(edit.path), folder) for edit in edits}
+        if all(committed.get(path) == state for path, state in wanted.items()):
+            return None
+        _set(own, wanted)
+        (folder / "message").write_text(message, errors="replace")
+        # In the sandbox: a hook may run code that the model has changed.
+        command = (
+            f"cd {shlex.quote(str(location.root))} && git commit --quiet --file {shlex.quote(str(folder / 'message'))}"
+        )
+        capture = shell.capture(2000)
+        if shell.run(command, capture, HOOK_SECONDS, own.variables).exit_code != 0:
+            raise GitError(f"git or a hook refused:\n{capture.text()}{shell.sandbox.explain(capture.tail)}".rstrip())
+        own("read-tree", "HEAD")
+        result = _entries(own)
+    alone = {edit.path for edit in edits if wanted[edit.path] == edit.after}  # a hook may reformat these
+    expected = committed | wanted
+    if strays := sorted(
+        path for path in (result.keys() | expected.keys()) - alone if result.get(path) != expected.get(path)
+    ):
+        git("update-ref", *(["HEAD", head] if head else ["-d", "HEAD"]))
+        raise GitError(f"a hook added your own changes to it ({', '.join(strays[:5])}), so it was taken back")
+    _set(git, {path: result.get(path) if state == wanted[path] else state for path, state in to_stage.items()})
+    return git.line("rev-parse", "HEAD")
+
+
+def _entries(git: Git) -> dict[str, str]:
+    rows = (row.split("\t", 1) for row in git.paths("ls-files", "--stage"))
+    return {path: state.rpartition(" ")[0] for state, path in rows}
+
+
+def _set(git: Git, states: dict[str, str | None]) -> None:
+    nothing = "0 " + "0" * len(git.line("hash-object", "--stdin"))
+    rows = [f"{state or nothing}\t{path}" for path, state in sorted(states.items(), key=lambda pair: bool(pair[1]))]
+    git("update-index", "-z", "--index-info", stdin=nul_separated(rows))
+
+
+def _stored(git: Git, store: Git, path: str, state: str | None) -> str | None:
+    """A checkpoint's file as the user's repository would store it, after its filters."""
+    if state is None:
+        return None
+    mode, blob = state.split()
+    filters = "--no-filters" if mode == "120000" else f"--path={path}"
+    return f"{mode} {git.line('hash-object', '-w', '--stdin', filters, stdin=store('cat-file', 'blob', blob))}"
+
+
+def _applied(git: Git, edit: Edit, onto: str | None, folder: Path) -> str | None:
+    """The edit alone, on a version of the file that may lack the user's uncommitted changes."""
+    if onto in (edit.before, edit.after) or edit.after is None:
+        return edit.after
+    if onto and edit.before:
+        for name, state in (("onto", onto), ("before", edit.before), ("after", edit.after)):
+            (folder / name).write_bytes(git("cat-file", "blob", state.split()[1]))
+        try:
+            merged = git("merge-file", "-p", "-q", *(str(folder / name) for name in ("onto", "before", "after")))
+        except GitError:
+            pass
+        else:
+            mode = (onto if edit.before[:6] == edit.after[:6] else edit.after).split()[0]
+            return f"{mode} {git.line('hash-object', '-w', '--stdin', '--no-filters', stdin=merged)}"
+    raise GitError(f"the change to {edit.path} cannot be separated from your uncommitted work on it")
