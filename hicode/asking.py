@@ -45,7 +45,11 @@ class Asker:
     def room(self) -> int:
         """How large the view may be, by our own count."""
         budget = self.budget()
-        return int((budget.window - budget.reply_tokens) / self.gauge.ratio) - self.tool_tokens
+        ratio, margin = self.gauge.ratio, 0
+        if self.model.cuts_silently:  # no error would correct a count that is too low, so assume a token a digit
+            digits = sum(map(str.isdigit, "".join(entry.message.text for entry in self._journal.memory.view.entries)))
+            ratio, margin = max(ratio, 1.1), digits // 2
+        return int((budget.window - budget.reply_tokens) / ratio) - self.tool_tokens - margin
 
     def ask(self, make_room: Callable[[], None]) -> tuple[Reply, bool]:
         """The reply, and whether it was cut off; if so it has no calls, since half a call must never run."""

@@ -25,18 +25,18 @@ class Window:
 
     def make_room(self) -> None:
         """Before each request. Every measure is tried once and taken only if it shrinks the prompt, so this ends."""
-        view, mode = self._view, self._history.mode
+        view, mode, model = self._view, self._history.mode, self._asker.model
         if mode.observations_kept and len(view.observations()) > mode.observations_kept:
             self._journal.record(Masked(mode.observations_kept))
-        if not (self._asker.known_window or self._asker.model.hard_window()) and view.tokens < SURELY_FITS:
+        if not (self._asker.known_window or model.hard_window() or model.cuts_silently) and view.tokens < SURELY_FITS:
             return
         room = self._asker.room()
         fixed = view.system_tokens + view.total("user")
-        if fixed > room:
-            raise self._stop("The system prompt, AGENTS.md and your messages alone do not fit")
         if mode.fold_to:
-            self._relieve(room, room - fixed)
-        if view.tokens > room:
+            self._relieve(room, max(0, room - fixed))
+        if view.tokens > (room := self._asker.room()):
+            if fixed > room:
+                raise self._stop("The system prompt, AGENTS.md and your messages alone do not fit")
             raise self._stop("The conversation does not fit" + " in this memory mode" * (not mode.fold_to))
 
     def _relieve(self, room: int, free: int) -> None:
@@ -47,15 +47,20 @@ class Window:
         elif (room - view.tokens < free * (1 - ASK_AT) or open_tokens > longest) and self._may_ask(room):
             self._journal.record(Notice("pressure", notice("close-subgoal")))
             return
+        room = self._asker.room()
         # Merging rewrites the prompt from the top and loses the cache, so it is done seldom and thoroughly.
         if view.tokens > room or view.closed_tokens() > free * SUMMARIES_SHARE:
             self._merge(RECENT_SUMMARIES, free // 3)
-        if view.tokens > room or view.closed_tokens() > free * SUMMARIES_SHARE:
+        # The user may be replying to the last answer, so that goes only when it must.
+        if view.tokens > room or (view.closed_tokens() > free * SUMMARIES_SHARE and not self._follows_an_answer()):
             self._merge(0, free // 3)
         if view.tokens > room:
             self._fold(self._subgoals.closing(Report(), "own"), unseen=True)
-        if view.tokens > room:
+        if view.tokens > self._asker.room():
             self._merge(0, 0)
+
+    def _follows_an_answer(self) -> bool:
+        return any(each.closed and each.closed.last_step == "answer" for each in self._history.subgoals[-2:])
 
     def _may_ask(self, room: int) -> bool:
         events = self._history.current.events

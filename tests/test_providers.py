@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from helpers import shell
-from scripted import Fail, Say, Stream, call, calls
+from scripted import Fail, Say, Server, Stream, call, calls
 from strict_wires import QUIRKS
 
 from hicode.models import endpoint
@@ -125,6 +125,7 @@ def test_refused_reasoning_is_dropped_once(hicode, server, use):
         (400, "request (9000 tokens) exceeds the available context size (8192 tokens)", 8192),
         (400, "Prompt contains 40000 tokens, too large for model with 32768 maximum context length", 32_768),
         (400, "Your input exceeds the context window of this model.", None),
+        (400, "The decoder prompt (length 9000) is longer than the maximum model length of 8192", 8192),
         (413, "Request too large", None),
     ],
 )
@@ -136,6 +137,11 @@ def test_overflows(status, message, window):
 @pytest.mark.parametrize(
     ("variables", "settings", "expected"),
     [
+        (
+            {"OPENAI_API_KEY": "o", "DEEPSEEK_API_KEY": "d"},
+            {"base_url": "https://api.deepseek.com"},
+            ("deepseek", "api.deepseek.com", "chat", "d"),
+        ),
         ({"GEMINI_API_KEY": "g"}, {}, ("gemini", "generativelanguage.googleapis.com", "chat", "g")),
         ({"OPENAI_API_KEY": "o"}, {}, ("openai", "api.openai.com", "responses", "o")),
         (
@@ -189,7 +195,9 @@ def test_a_running_ollama_is_found_and_never_sent_more_than_it_holds(hicode, ser
     hicode.model = []
     run = hicode.run([*(shell(f"seq {number} 900") for number in range(9)), "Done."], "--context-window", 100_000)
     assert run.code == 0 and "Using ollama/qwen:7b" in run.err and "OLLAMA_CONTEXT_LENGTH" in run.err
-    assert all(len(json.dumps(request)) / 4 + request["max_tokens"] < 4096 for request in server.requests)
+    for request in server.requests:  # even with a token for each digit
+        text = json.dumps(request)
+        assert len(text) / 4 + sum(map(str.isdigit, text)) * 3 / 4 < 4096
 
 
 @pytest.mark.parametrize(
@@ -254,3 +262,28 @@ def test_a_tool_that_is_being_repeated_is_left_out_of_the_next_schema(hicode, se
         False,
         True,
     ]
+
+
+def test_an_ollama_that_is_down_is_a_clear_error(hicode):
+    assert "lists no model, or did not answer" in hicode.command("-m", "ollama/", "go").err
+
+
+def test_another_program_on_a_usual_port_is_passed_over(hicode, server, monkeypatch):
+    with Server() as other:
+        monkeypatch.setenv("LLAMACPP_BASE_URL", other.url)
+        monkeypatch.setenv("VLLM_BASE_URL", server.url)
+        server.pages = {"/v1/models": {"data": [{"id": "m"}]}}
+        assert endpoint.resolve(Settings()).provider.name == "vllm"
+
+
+def test_a_field_that_the_model_refuses_is_dropped(hicode, server, use):
+    use("azure")
+    refusal = Fail(400, {"error": {"message": "Encrypted content is not supported with this model."}})
+    assert hicode.run([refusal, "Done."]).code == 0 and "include" not in server.requests[-1]
+
+
+def test_openais_custom_headers_go_to_no_other_provider(hicode, server, use, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer for-openai")
+    use("deepseek")
+    hicode.run(["Done."])
+    assert "key-for-deepseek" in server.headers[0]["authorization"]

@@ -155,3 +155,10 @@ def test_each_mode(hicode, server, mode, tools, visible):
     assert ("`recall`" in hicode.prompt(0)) == MODES[mode].recall
     hicode.run(["Done."], "-c")
     assert server.requests[-1]["tools"] == server.requests[0]["tools"]
+
+
+def test_the_answer_that_the_user_replies_to_stays_while_it_fits(hicode, repo):
+    write(repo, {"AGENTS.md": "A rule to follow. " * 200})
+    hicode.run([shell("seq 150"), "Some long options. " * 100 + "Option two."], "--context-window", 4096)
+    hicode.run(["Done."], "-c", "--context-window", 4096)
+    assert "Option two." in hicode.prompt()

@@ -63,6 +63,7 @@ def _replies() -> list[Completion]:
 
 class ScriptedModel:
     name = "scripted"
+    cuts_silently = False
 
     def __init__(self) -> None:
         self.notes: list[str] = []

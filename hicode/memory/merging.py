@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from hicode.events import Merged
+from hicode.events import Merged, Reply
 from hicode.memory.history import History, Subgoal
 from hicode.memory.state import Memory
 from hicode.memory.summary import net_changes
@@ -16,45 +16,51 @@ def merge(memory: Memory, through: int, characters: int) -> Merged:
     subgoals = [each for each in history.subgoals[:through] if each.number in live and each.closed]
     requests = [entry.subgoal for entry in view.entries if entry.kind == "user"]
     groups = [list(group) for _, group in groupby(subgoals, key=lambda each: sum(n <= each.number for n in requests))]
+    essentials = []
+    for group in reversed(groups):  # those of every request come before any detail
+        lines, characters = _fitting(_essentials(history, group), characters)
+        essentials.append(lines)
     blocks = []
-    for group in reversed(groups):
-        text, characters = _block(history, group, characters)
-        blocks.append((group[-1].number, text))
+    for group, kept in zip(reversed(groups), essentials, strict=True):
+        lines, characters = _fitting([_line(subgoal) for subgoal in reversed(group)], characters)
+        blocks.append((group[-1].number, _block(group, lines[::-1], kept)))
     before = sum(entry.tokens for entry in view.entries if entry.kind != "user" and entry.subgoal <= through)
     return Merged(through, tuple(reversed(blocks)), before, sum(view.size(text) for _, text in blocks))
 
 
-def _block(history: History, group: list[Subgoal], characters: int) -> tuple[str, int]:
-    """Constraints are kept first, then the files changed, then lines from the newest back."""
+def _fitting(lines: list[str], characters: int) -> tuple[list[str], int]:
+    for count, line in enumerate(lines):
+        if len(line) > characters:
+            return lines[:count], characters
+        characters -= len(line)
+    return lines, characters
+
+
+def _essentials(history: History, group: list[Subgoal]) -> list[str]:
     closed = [each.closed for each in group if each.closed]
     constraints = dict.fromkeys(each for event in closed for each in event.report.constraints)
     changed = [
-        history.shown(change.path) for change in net_changes(each for event in closed for each in event.facts.changed)
+        history.shown(each.path) for each in net_changes(each for event in closed for each in event.facts.changed)
     ]
-    kept = []
-    for line in [f"Constraint: {one_line(each, 300)}" for each in constraints] + [
-        f"Changed: {some(changed[::-1], 12)}"
-    ] * bool(changed):
-        if len(line) <= characters:
-            kept.append(line)
-            characters -= len(line)
-    lines: list[str] = []
-    for subgoal in reversed(group):
-        if len(line := _line(subgoal)) > characters:
-            lines.append(f"{group[0].number}-{subgoal.number}: not shown")
-            break
-        lines.append(line)
-        characters -= len(line)
-    ending = [f"This request ended: {closed[-1].report.status}."] * (closed[-1].last_step == "answer")
-    body = "\n".join([*reversed(lines), *kept, *ending])
-    return f'<summary subgoals="{group[0].number}-{group[-1].number}">\n{body}\n</summary>', characters
+    lines = [f"Changed: {some(changed[::-1], 12)}"] * bool(changed)
+    return lines + [f"Constraint: {one_line(each, 300)}" for each in constraints]
+
+
+def _block(group: list[Subgoal], lines: list[str], essentials: list[str]) -> str:
+    first, last = group[0], group[-1]
+    hidden = [f"{first.number}-{group[-len(lines) - 1].number}: not shown"] if len(lines) < len(group) else []
+    has_ended = last.closed and last.closed.last_step == "answer"
+    ending = [f"This request ended: {last.closed.report.status}."] if last.closed and has_ended else []
+    body = "\n".join([*hidden, *lines, *essentials, *ending])
+    return f'<summary subgoals="{first.number}-{last.number}">\n{body}\n</summary>'
 
 
 def _line(subgoal: Subgoal) -> str:
     assert subgoal.closed
     report = subgoal.closed.report
     status = f" ({report.status})" if report.status else ""
-    outcome = (
+    answer = next((each.text for each in reversed(subgoal.events) if isinstance(each, Reply) and not each.calls), "")
+    outcome = answer or (
         report.outcome
         or next(iter(report.findings), "")
         or "; ".join(each.command for each in subgoal.closed.facts.commands[-2:])

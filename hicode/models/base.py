@@ -34,6 +34,7 @@ class Overflow(ProviderError):
 
 
 class Model(Protocol):
+    cuts_silently: bool  # it drops what does not fit, rather than refusing it
     notes: list[str]  # for the user; whoever shows one takes it out
 
     @property

@@ -22,6 +22,8 @@ DEFAULT_WINDOW = 16_384
 
 
 class EmbeddedModel:
+    cuts_silently = False
+
     def __init__(self, settings: Settings) -> None:
         if not all(map(importlib.util.find_spec, ("llama_cpp", "huggingface_hub"))):
             raise UsageError("--local needs an extra. In hicode's checkout, run: pip install '.[local]'")

@@ -1,7 +1,8 @@
 """Which service to talk to, and with what key."""
 
+import contextlib
+import json
 import os
-import socket
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
@@ -71,11 +72,28 @@ def _first_set(names: tuple[str, ...]) -> str | None:
 
 def _named(url: str, model: str, api: Api | None) -> Endpoint:
     """The model's name goes as it is: to a gateway, "anthropic/claude" is one name."""
-    hosted = (each for each in PROVIDERS.values() if each.base_url.startswith("https"))
-    provider = next((each for each in hosted if url.startswith("/".join(each.base_url.split("/")[:3]) + "/")), OTHER)
+    provider = _owner_of(url)
     usual = provider.keys or PROVIDERS["anthropic" if api == "anthropic" else "openai"].keys
     variable = _first_set((OWN_KEY, *usual)) or OWN_KEY
-    return Endpoint(provider, model, url, "chat", _variable(variable) or None, variable)
+    return Endpoint(
+        provider,
+        model,
+        url,
+        "anthropic" if provider.api == "anthropic" else "chat",
+        _variable(variable) or None,
+        variable,
+    )
+
+
+def _owner_of(url: str) -> Provider:
+    try:
+        host = urlsplit(url).hostname or ""
+    except ValueError:
+        return OTHER
+    if host.endswith((".openai.azure.com", ".services.ai.azure.com", ".cognitiveservices.azure.com")):
+        return PROVIDERS["azure"]
+    hosted = (each for each in PROVIDERS.values() if each.base_url.startswith("https"))
+    return next((each for each in hosted if host == urlsplit(each.base_url).hostname), OTHER)
 
 
 def _at(provider: Provider, model: str, why: str = "") -> Endpoint:
@@ -87,7 +105,7 @@ def _at(provider: Provider, model: str, why: str = "") -> Endpoint:
         url += "" if url.endswith(provider.path) else provider.path
     variable = _first_set(provider.keys) or provider.keys[0]
     if provider.name == "openai" and url != provider.base_url:  # some compatible server, rather than OpenAI
-        return Endpoint(OTHER, model, url, "chat", _variable(variable) or None, variable, why)
+        return Endpoint(_owner_of(url), model, url, "chat", _variable(variable) or None, variable, why)
     if not url:
         raise UsageError(f"{provider.name} needs {provider.urls[0]}. Set it to your resource's address.")
     if not (_variable(variable) or provider.owner or moved):
@@ -112,20 +130,26 @@ def _chosen(model: str) -> Endpoint:
     if family:
         return _at(PROVIDERS["azure"], model, "AZURE_OPENAI_API_KEY is set")
     for provider in (each for each in PROVIDERS.values() if each.owner):
-        if _is_listening(endpoint := _at(provider, model, "it is running here")):
+        if _serves_models(endpoint := _at(provider, model, "it is running here")):
             return endpoint
     if model:
         raise UsageError(f"Whose model is {model}? Write -m PROVIDER/{model}, with one of: {', '.join(PROVIDERS)}.")
     raise NoModel
 
 
-def _is_listening(endpoint: Endpoint) -> bool:
+def _serves_models(endpoint: Endpoint) -> bool:
+    """Any program may be on these ports. It gets no key until it looks like a model server."""
+    import http.client
+
     try:
         parts = urlsplit(endpoint.base_url)
-        socket.create_connection((parts.hostname, parts.port or 80), timeout=0.3).close()
-    except (OSError, ValueError):
+        kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+        with contextlib.closing(kind(parts.netloc, timeout=1)) as connection:
+            connection.request("GET", f"{parts.path}/models")
+            response = connection.getresponse()
+            return bool(endpoint.key if response.status == 401 else json.loads(response.read(1 << 20))["data"])
+    except (OSError, ValueError, KeyError, TypeError, http.client.HTTPException):
         return False
-    return True
 
 
 def _validate(endpoint: Endpoint) -> None:

@@ -11,11 +11,11 @@ from hicode.text import one_line
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|exceeds? the (available )?context (size|window|length)"
     r"|(prompt|input) is too long|input token count.*exceeds the maximum|exceed context limit"
-    r"|greater than the context length|context length of only",
+    r"|maximum model length|greater than the context length|context length of only",
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
-    r"(?:context (?:length|size) (?:is |of only |\()|limit of |tokens allowed \(?|> |'n_ctx': |model with )(\d{4,})"
+    r"(?:context (?:length|size) (?:is |of only |\()|limit of |model length of |tokens allowed \(?|> |'n_ctx': |model with )(\d{4,})"
 )
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|spend(ing)?[_ ]limit|billing_hard_limit|credit balance", re.IGNORECASE)
 _REFUSED_REQUEST = re.compile(r"invalid_request|invalid_prompt|authentication|permission|not_found|policy")

@@ -7,7 +7,6 @@ from hicode.models.endpoint import Endpoint
 from hicode.models.providers import PROVIDERS
 from hicode.models.transport import Transport
 
-SMALLEST_DEFAULT_WINDOW = 4096
 LOAD_SECONDS = 300
 
 
@@ -47,12 +46,12 @@ def probe(endpoint: Endpoint, transport: Transport) -> ServerFacts:
     )
 
 
-def _ollama_window(transport: Transport, root: str, model: str) -> int:
-    """Ollama drops what does not fit without a word, and tells the size only of a loaded model. So never guess high."""
+def _ollama_window(transport: Transport, root: str, model: str) -> int | None:
+    """Ollama drops what does not fit without a word, and tells the size only of a loaded model."""
     transport.look_up(f"{root}/api/generate", {"model": model, "stream": False}, LOAD_SECONDS)
     running = _rows(transport.look_up(f"{root}/api/ps"), "models")
     row = next((each for each in running if each.get("name") in (model, f"{model}:latest")), {})
-    return _number(row.get("context_length")) or SMALLEST_DEFAULT_WINDOW
+    return _number(row.get("context_length"))
 
 
 def _rows(answer: dict[str, Any], key: str) -> list[dict[str, Any]]:

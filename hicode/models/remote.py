@@ -20,14 +20,23 @@ from hicode.settings import Settings
 
 WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "anthropic": anthropic}
 SMALL_WINDOW = 8192
+OLLAMA_DEFAULT_WINDOW = 4096
 _NO_TOOLS = re.compile(r"(not|n't) support(ed)? (for )?tool|tools? .*not support|--jinja|enable-auto-tool-choice", re.I)
+_OPTIONAL_FIELDS = {
+    "include": r"encrypted content is not supported",
+    "thinking": r"adaptive thinking is not supported",
+    "output_config": r"not support the effort",
+    "stream_options": r"stream_options",
+}
 _STALE_REASONING = re.compile(r"signature|thinking.* block|encrypted.content", re.I)
 
 
 class RemoteModel:
     def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
         self.notes: list[str] = []
+        self.cuts_silently = False
         self._endpoint = endpoint
+        self._refused_fields: set[str] = set()
         self._settings = settings
         self._transport = Transport(endpoint)
         self._facts: ServerFacts | None = None
@@ -52,9 +61,16 @@ class RemoteModel:
                 self._transport.client  # noqa: B018
                 is_hosted = self._endpoint.provider.prices is not None
                 facts = ServerFacts() if is_hosted else probe(self._endpoint, self._transport)
-                if facts.kind == "ollama" and (facts.window or 0) <= SMALL_WINDOW:
-                    advice = "Start it with OLLAMA_CONTEXT_LENGTH=32768 for better results."
-                    self.notes.append(f"Ollama gives this model a window of only {facts.window:,} tokens. {advice}")
+                self.cuts_silently = facts.kind == "ollama"
+                size = facts.window or self._settings.context_window or OLLAMA_DEFAULT_WINDOW
+                if self.cuts_silently and size <= SMALL_WINDOW:
+                    known = (
+                        "gives this model a window of only"
+                        if facts.window
+                        else "did not tell its window, so it is taken as"
+                    )
+                    advice = "Start it with OLLAMA_CONTEXT_LENGTH=32768" if facts.window else "Pass --context-window"
+                    self.notes.append(f"Ollama {known} {size:,} tokens. {advice} for better results.")
                 self._facts = facts
 
     def hard_window(self) -> int | None:
@@ -62,6 +78,8 @@ class RemoteModel:
 
     def window(self) -> int | None:
         self.load()
+        if self.cuts_silently:
+            return self.hard_window() or OLLAMA_DEFAULT_WINDOW
         return self.hard_window() or (
             None if self._is_local else prices.window(self._endpoint.model, self._endpoint.provider.prices)
         )
@@ -79,7 +97,11 @@ class RemoteModel:
             completion = self._send(prompt, tools, on_text)
         except ProviderError as error:
             replays = {id(message.replay) for message in prompt.messages if message.replay}
-            if _STALE_REASONING.search(str(error)) and not replays <= self._rejected_replays:
+            refused = {name for name, words in _OPTIONAL_FIELDS.items() if re.search(words, str(error), re.I)}
+            if refused - self._refused_fields:
+                self._refused_fields |= refused
+                self.notes.append(f"Going on without {' and '.join(sorted(refused))}, which this model refuses.")
+            elif _STALE_REASONING.search(str(error)) and not replays <= self._rejected_replays:
                 self._rejected_replays |= replays
             elif not (_NO_TOOLS.search(str(error)) and self._switch_to_json()):
                 raise
@@ -139,4 +161,5 @@ class RemoteModel:
             provider, endpoint.model, replace(prompt, messages=messages), tools, self._settings.effort, schema
         )
         wire = WIRES[endpoint.api]
-        return wire.read(self._transport.stream(wire.PATH, wire.body(request)), on_text)
+        body = {name: value for name, value in wire.body(request).items() if name not in self._refused_fields}
+        return wire.read(self._transport.stream(wire.PATH, body), on_text)

@@ -45,7 +45,7 @@ def _items(message: Message) -> list[dict[str, Any]]:
         return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
     if items := replayed(message, "items", "call_id", "function_call"):
         return items
-    text = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": message.text}]}]
+    text = [{"role": "assistant", "content": message.text}]
     calls = [
         {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
         for call in message.calls

@@ -34,6 +34,8 @@ class Transport:
             client = sdk.OpenAI(base_url=endpoint.base_url, **options)
             if endpoint.provider.name != "openai":
                 client.organization = client.project = None
+        if endpoint.provider.name not in ("", sdk.__name__):
+            client._custom_headers = {}  # from the SDK's own variables, and meant for its own service
         client._client.follow_redirects = False  # a key in a header of its own would follow to any host
         return client
 

@@ -17,7 +17,7 @@ from hicode.memory.tokens import Gauge
 
 from .plot import plot
 from .recorded import load
-from .simulation import Simulation, count
+from .simulation import LONE_CALLS, Simulation, count
 
 LENGTH = 8
 HEADER = (
@@ -72,7 +72,7 @@ def main():
     options = parser.parse_args()
     if not (options.folder / "runs.jsonl.gz").is_file():
         parser.error(f"there is no runs.jsonl.gz in {options.folder}")
-    runs, modes, lengths = load(options.folder), [*MODES, "masking in batches"], (4, 6, LENGTH, 12, 16)
+    runs, modes, lengths = load(options.folder), [*MODES, "masking in batches", LONE_CALLS], (4, 6, LENGTH, 12, 16)
     settings = list(dict.fromkeys([(mode, LENGTH) for mode in modes] + [("hierarchical", each) for each in lengths]))
     with ProcessPoolExecutor() as pool:
         results = dict(zip(settings, zip(*pool.map(partial(play, settings), runs), strict=True), strict=True))

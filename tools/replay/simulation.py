@@ -24,6 +24,7 @@ from .recorded import Disk, is_boundary, report
 CACHE_READ, CACHE_WRITE, OUTPUT = 0.1, 1.25, 5
 SHORTEST_CACHED = 1024
 BATCH = 10
+LONE_CALLS = "hierarchical, `subgoal` in a reply of its own"
 count = lru_cache(maxsize=50_000)(estimate)
 
 
@@ -41,7 +42,8 @@ class Simulation:
     def __init__(self, run, mode, length, budget=None):
         self.run, self.length, self.budget = run, length, budget or Budget(200_000)
         self.in_batches = mode == "masking in batches"
-        name = "masking" if self.in_batches else mode
+        self.lone_calls = mode == LONE_CALLS
+        name = "masking" if self.in_batches else "hierarchical" if self.lone_calls else mode
         self.mode = MODES[name]
         system = system_prompt(Location(Path("/testbed"), Path("/testbed")), self.mode)
         self.memory = Memory([events.Configured(name, system), events.UserMessage(run.task)], count)
@@ -54,23 +56,15 @@ class Simulation:
         seen = []
         for number, step in enumerate(self.run.steps, 1):
             self._mask()
+            closing = report(seen) if self.mode.subgoals and is_boundary(seen, self.length) else None
+            seen = [] if closing else seen
+            if closing and self.lone_calls:
+                self._request()
+                self._step("", [], closing)
+                closing = None
             self._recall_if_needed(step)
             self.sizes.append(self._request())
-            calls = [("shell", {"command": step.written})]
-            closing = report(seen) if self.mode.subgoals and is_boundary(seen, self.length) else None
-            if closing:
-                given = asdict(closing) if self.mode.fold_to == "summary" else {}
-                calls.insert(
-                    0,
-                    ("subgoal", {"next": "Go on with the task", **{key: each for key, each in given.items() if each}}),
-                )
-            made = self._reply(step.thought, calls)
-            if closing:
-                self.memory.apply(summary.close(self.memory, closing, "next", self.budget, self.disk.read))
-                self.memory.apply(events.SubgoalOpened(self.memory.history.current.number, "Go on with the task"))
-                self._result(made[0], "Subgoal 1 is closed. Subgoal 2 is open.")
-                self.totals["folds"] += 1
-                seen = []
+            made = self._step(step.thought, [("shell", {"command": step.written})], closing)
             read, edited = self.disk.note(step)
             change = events.FileChange(edited[0].path, "modified") if edited else None
             command = None if step.action.startswith("{") and step.tool != "shell" else step.written
@@ -80,6 +74,17 @@ class Simulation:
             self._numbers[number] = self.memory.history.step.number
             seen.append(step)
         return self
+
+    def _step(self, thought, calls, closing):
+        if not closing:
+            return self._reply(thought, calls)
+        given = {key: each for key, each in asdict(closing).items() if each and self.mode.fold_to == "summary"}
+        made = self._reply(thought, [("subgoal", {"next": "Go on with the task", **given}), *calls])
+        self.memory.apply(summary.close(self.memory, closing, "next", self.budget, self.disk.read))
+        self.memory.apply(events.SubgoalOpened(self.memory.history.current.number, "Go on with the task"))
+        self._result(made[0], "Subgoal 1 is closed. Subgoal 2 is open.")
+        self.totals["folds"] += 1
+        return made
 
     def _mask(self):
         kept = self.mode.observations_kept
