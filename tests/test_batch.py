@@ -77,6 +77,24 @@ def test_the_total_cost_limit(hicode, server, tmp_path):
     assert 0.02 < sum(row["usage"]["cost"] for row in results) <= 0.03 + 2 * a_reply and len(results) < 20
 
 
+def test_idle_jobs_hold_no_money(hicode, server, tmp_path):
+    server.script, hicode.model = one_step(lambda text: shell("true")), ["--base-url", server.url, "-m", "gpt-4o"]
+    tasks = save(tmp_path, [task("a")])
+    assert batch(hicode, tasks, "--out", tmp_path / "out", "--jobs", 64, "--max-total-cost", 0.03).code == 0
+
+
+def test_a_fix_to_source_in_a_test_folder_counts(hicode, server, repo, tmp_path):
+    pytest.importorskip("scipy", reason="the `compare` extra is not installed")
+    write(repo, {"kit/test/calc.py": CALC, "test_calc.py": CALC_TESTS.replace("from calc", "from kit.test.calc")})
+    git(repo, "add", ".")
+    git(repo, "commit", "-m", "Add calc")
+    server.script = one_step(lambda text: edit("kit/test/calc.py", "-", "+"))
+    tasks = save(tmp_path, [task("a", FAIL_TO_PASS=["test_calc.py::CalcTest::test_add"], verify="true")])
+    flags = ["--out", tmp_path / "out", "--memory", "full,masking"]
+    assert "| success rate | 100%" in batch(hicode, tasks, *flags, command="compare").out
+    assert "other settings" in batch(hicode, tasks, "--out", tmp_path / "out/full", "--memory", "full").err
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_rows_as_swe_bench_and_windows_write_them(tmp_path, encoding):
     row = task("a", repo="owner/name", FAIL_TO_PASS='["t::x"]', setup=None, hints_text="")

@@ -15,7 +15,9 @@ import yaml
 from helpers import CHECKOUT, FIX, edit, finished, git, shell, wait_for, write
 from scripted import Fail, call, calls
 
+from hicode.events import Result
 from hicode.store.sessions import Store
+from hicode.ui.account import account
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 
@@ -49,9 +51,9 @@ def busy(repo):
     return repo
 
 
-def hook(repo, body):
-    write(repo, {".git/hooks/pre-commit": f"#!/bin/sh\n{body}\n"})
-    (repo / ".git/hooks/pre-commit").chmod(0o755)
+def hook(repo, body, name="pre-commit"):
+    write(repo, {f".git/hooks/{name}": f"#!/bin/sh\n{body}\n"})
+    (repo / ".git/hooks" / name).chmod(0o755)
 
 
 def test_only_the_agents_own_changes_are_committed(hicode, busy):
@@ -75,6 +77,10 @@ def test_only_the_agents_own_changes_are_committed(hicode, busy):
         ("git add untracked", edit("notes.txt", "two", "2"), "taken back"),
         ("true", edit("shared.txt", "unstaged", "both"), "cannot be separated"),
         ("true", edit("untracked", "x", "y"), "cannot be separated"),
+        ("true", shell("mv shared.txt moved.txt"), "cannot be separated"),
+        ("true", shell("rm shared.txt"), "cannot be separated"),
+        ("true", shell("mv untracked moved.txt"), "may be in one of the new files"),
+        ("touch .git/index.lock", edit("notes.txt", "two", "2"), "index.lock"),
     ],
 )
 def test_a_commit_that_cannot_be_made_is_reported_and_git_is_as_it_was(hicode, busy, body, change, words):
@@ -85,11 +91,36 @@ def test_a_commit_that_cannot_be_made_is_reported_and_git_is_as_it_was(hicode, b
     assert (git(busy, "rev-parse", "HEAD"), git(busy, "ls-files", "--stage")) == before
 
 
+def test_a_commit_that_is_interrupted_is_taken_back(hicode, repo):
+    hook(repo, "touch .git/hooked; sleep 300", "post-commit")
+    process = hicode.spawn([edit("notes.txt", "two", "2"), "Done."], "--commit", "go")
+    wait_for((repo / ".git/hooked").exists)
+    process.terminate()
+    assert finished(process).result["commit"] is None
+    assert (git(repo, "rev-list", "--count", "HEAD"), git(repo, "status", "--short")) == ("1\n", " M notes.txt\n")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "http://a.example/`<img src=x>`",
+        "Title\n===",
+        "a\n---",
+        "/merge",
+        "fixes GH-1",
+        "fixes https://a.example/o/r/issues/1",
+    ],
+)
+def test_an_answer_cannot_act_on_a_pull_request(answer):
+    text = account(Result("unverified", 0, "id", "", answer), [], [])
+    assert not re.search(r"(?m)<img|^(===|---|/merge)|GH-1|https://", text)
+
+
 def test_the_summary_has_cause_change_and_evidence_as_text(hicode, buggy, tmp_path):
     answer = "`add` subtracted. <img src=x> ![a](b) @all closes #1"
     hicode.run([FIX, answer], "--verify", "python -m unittest", "--summary", tmp_path / "summary.md")
     text = (tmp_path / "summary.md").read_text()
-    assert text.startswith("**verified**") and "## Cause\n\n`add` subtracted. \\<img src=x> !\\[a]" in text
+    assert text.startswith("**verified**") and "## Cause\n\n`add` subtracted. &lt;img src=x> !\\[a]" in text
     assert "@all" not in text and "#1" not in text and "- `calc.py` (modified)" in text
     assert (
         "- Before: `python -m unittest`, exit 1, 1 failing" in text and "- Fixed: `test_calc.CalcTest.test_add`" in text

@@ -7,11 +7,13 @@ from typing import Any
 
 from hicode.batch.tasks import Task
 from hicode.workspace.check import run_check
-from hicode.workspace.detection import is_test_file
 from hicode.workspace.git import Git, GitError
 from hicode.workspace.location import Location
 from hicode.workspace.runners import unittest_id
 from hicode.workspace.shell import Shell
+
+# Not all that lies in a folder called test: django/test/client.py is source, and a fix may be there.
+_TEST_CODE = re.compile(r"(^|/)(tests?\.py|test_[^/]*|[^/]*_test\.\w+|conftest\.py|\.?pytest\.(ini|toml))$")
 
 
 def judge(task: Task, location: Location, changed: Sequence[str], shell: Shell, timeout: float) -> dict[str, Any]:
@@ -22,7 +24,7 @@ def judge(task: Task, location: Location, changed: Sequence[str], shell: Shell, 
             git("apply", "--numstat", "-z", stdin=patch).decode(errors="surrogateescape").split("\0") if patch else []
         )
         # What the agent did to the tests and their configuration earns it nothing.
-        for path in {row.split("\t", 2)[-1] for row in rows if row} | set(filter(is_test_file, changed)):
+        for path in {row.split("\t", 2)[-1] for row in rows if row} | set(filter(_TEST_CODE.search, changed)):
             (location.root / path).unlink(missing_ok=True)
             git("checkout", "base", "--", path, may_fail=True)
         if patch:

@@ -17,9 +17,9 @@ FINAL = ("verified", "unverified", "failed", "limit")
 
 
 class Results:
-    def __init__(self, folder: Path, model: str, memory: str) -> None:
+    def __init__(self, folder: Path, model: str, memory: str, judged: bool) -> None:
         self.folder, self.model, self.memory = folder, model, memory
-        label = json.dumps({"version": 1, "model": model, "memory": memory})
+        label = json.dumps({"version": 1, "model": model, "memory": memory, "judged": judged})
         try:
             (folder / "tasks").mkdir(parents=True, exist_ok=True)
             self._lock = (folder / "batch.json").open("a+")

@@ -18,7 +18,7 @@ Work = tuple[Task, Results, Settings]
 
 
 def run_all(
-    work: Iterable[Work], pool: Pool, jobs: int, total_cost: float | None
+    work: Iterable[Work], count: int, pool: Pool, jobs: int, total_cost: float | None
 ) -> Iterator[tuple[Work, dict[str, Any]]]:
     """Each task's record, once it is stored. A running task holds a share of what is left, and may not pass it."""
     names = [OWN_KEY, *(name for provider in PROVIDERS.values() for name in provider.keys + provider.urls)]
@@ -31,8 +31,8 @@ def run_all(
             len(running) < jobs and not (total_cost and (out_of_money or left <= 0)) and (item := next(waiting, None))
         ):
             task, _, settings = item
-            share = min(left / (jobs - len(running)), settings.max_cost or left)
-            left -= share
+            share = min(left / min(jobs - len(running), count), settings.max_cost or left)
+            left, count = left - share, count - 1
             limited = replace(settings, max_cost=share) if total_cost else settings
             running[pool.submit(Job(task, limited, variables))] = item, share
         if not running:

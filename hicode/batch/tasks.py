@@ -37,6 +37,8 @@ class Task:
 def read_tasks(path: Path) -> Iterator[Task | str]:
     """Each row's task, or what is wrong with the row. One at a time, since the file can be large."""
     adapter, lines_by_id = TypeAdapter(Task), dict[str, int]()
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} must be a regular file, since it is read more than once. Save the tasks to one.")
     try:
         with path.open("rb") as file:
             encoding = json.detect_encoding(file.read(4))

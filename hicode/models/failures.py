@@ -15,7 +15,8 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
-    r"(?:context (?:length|size) (?:is |of only |\()|limit of |model length of |tokens allowed \(?|> |'n_ctx': |model with )(\d{4,})"
+    r"(?:context (?:length|size) (?:is |of only |\()|limit of |model length of "
+    r"|tokens allowed \(?|> |'n_ctx': |model with )(\d{4,})"
 )
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|spend(ing)?[_ ]limit|billing_hard_limit|credit balance", re.IGNORECASE)
 _REFUSED_REQUEST = re.compile(r"invalid_request|invalid_prompt|authentication|permission|not_found|policy")

@@ -50,7 +50,13 @@ def _code(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    """Plain code spans stay. Nothing else may become HTML, an image, a heading, a mention or an issue's number."""
-    parts = re.split(r"((?<!`)`[^`\n|]+`(?!`))", printable(text).strip())
-    parts[::2] = [re.sub(r"([@#])", "\\1\u2060", re.sub(r"[\\`<\[~|]", r"\\\g<0>", part)) for part in parts[::2]]
-    return "".join(parts)
+    """Plain code spans stay. Nothing else may become HTML, an image, a heading, a mention, an issue's number or a
+    GitLab quick action.
+
+    A bare URL can swallow the backtick after it, so a span must follow a space to count as one.
+    """
+    parts = re.split(r"((?:(?<!\S)|(?<=(?<!\S)\())`[^`\n|]+`(?!`))", printable(text).strip())
+    for index in range(0, len(parts), 2):
+        escaped = re.sub(r"[\\`\[~|]", r"\\\g<0>", parts[index]).replace("<", "&lt;")
+        parts[index] = re.sub(r"(?i)[@#]|\bGH-|:(?=//\S*/(issues|pull)/)", "\\g<0>\u2060", escaped)
+    return re.sub(r"(?m)^([ \t>]*)(?=/|[=-]+\s*$)", "\\1\u2060", "".join(parts))

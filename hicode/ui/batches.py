@@ -56,7 +56,7 @@ def _run(options: dict[str, Any], settings: Settings, folders: dict[str, Path], 
     with stoppable(), ExitStack() as stack:
         results = {}
         for mode, folder in folders.items():
-            results[mode] = Results(folder, name, mode)
+            results[mode] = Results(folder, name, mode, judged)
             stack.callback(results[mode].close)
         # A task's modes run side by side, so that a slow hour at the provider favours none of them.
         work = (
@@ -96,7 +96,7 @@ def _work_off(work: Iterator[Work], count: int, options: dict[str, Any], show_mo
         with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
             bar = progress.add_task("", total=count)
             for number, ((task, results, _), record) in enumerate(
-                run_all(work, pool, options["jobs"], options["max_total_cost"]), 1
+                run_all(work, count, pool, options["jobs"], options["max_total_cost"]), 1
             ):
                 spent += Usage(**record.get("usage", {}))
                 why = "" if record["outcome"] in ("verified", "unverified") else f": {one_line(record['reason'], 200)}"
@@ -119,6 +119,8 @@ def _report(results: dict[str, Results], ids: list[str], folder: Path, model: st
     baseline = "full" if "full" in results else next(iter(results))
     rows = comparison.compare(dict(records), baseline)
     title = f"{printable(model)}, on the {counted(len(paired), 'task')} of {len(ids)} that finished in every mode."
+    if len(paired) < len(ids):
+        title += " Those left out may be the costliest: run the same command again to finish them."
     (folder / "comparison.json").write_text(
         json.dumps({"model": model, "tasks": paired, "baseline": baseline, "rows": rows}, indent=1)
     )

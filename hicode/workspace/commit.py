@@ -2,15 +2,19 @@
 
 import shlex
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from hicode.events import Edit
+from hicode.interrupts import shielded
+from hicode.text import some
 from hicode.workspace.git import Git, GitError, nul_separated
 from hicode.workspace.location import Location
 from hicode.workspace.shell import Shell
 
 HOOK_SECONDS = 1800
+LOCK_SECONDS = 3  # editors hold the index for moments at a time
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
@@ -25,9 +29,7 @@ def commit(location: Location, store: Git, edits: Sequence[Edit], message: str, 
         own = Git(location.root, {"GIT_INDEX_FILE": str(folder / "index")})
         own("read-tree", head or "--empty")
         committed, staged = _entries(own), _entries(git)
-        for edit in edits:
-            if any(committed.get(str(parent), "").startswith("160000") for parent in Path(edit.path).parents):
-                raise GitError(f"{edit.path} is in a submodule")
+        _require_ours(edits, committed)
         edits = [
             Edit(edit.path, *(_stored(git, store, edit.path, state) for state in (edit.before, edit.after)))
             for edit in edits
@@ -38,25 +40,45 @@ def commit(location: Location, store: Git, edits: Sequence[Edit], message: str, 
         if all(committed.get(path) == state for path, state in wanted.items()):
             return None
         _set(own, wanted)
-        (folder / "message").write_text(message, errors="replace")
-        # In the sandbox: a hook may run code that the model has changed.
-        command = (
-            f"cd {shlex.quote(str(location.root))} && git commit --quiet --file {shlex.quote(str(folder / 'message'))}"
-        )
-        capture = shell.capture(2000)
-        if shell.run(command, capture, HOOK_SECONDS, own.variables).exit_code != 0:
-            raise GitError(f"git or a hook refused:\n{capture.text()}{shell.sandbox.explain(capture.tail)}".rstrip())
-        own("read-tree", "HEAD")
-        result = _entries(own)
-    alone = {edit.path for edit in edits if wanted[edit.path] == edit.after}  # a hook may reformat these
-    expected = committed | wanted
-    if strays := sorted(
-        path for path in (result.keys() | expected.keys()) - alone if result.get(path) != expected.get(path)
-    ):
-        git("update-ref", *(["HEAD", head] if head else ["-d", "HEAD"]))
-        raise GitError(f"a hook added your own changes to it ({', '.join(strays[:5])}), so it was taken back")
-    _set(git, {path: result.get(path) if state == wanted[path] else state for path, state in to_stage.items()})
-    return git.line("rev-parse", "HEAD")
+        try:
+            _run_git_commit(own, message, folder, shell)
+            with shielded(forget=True):
+                result = _entries_at_head(location.root, folder)
+                alone = {edit.path for edit in edits if wanted[edit.path] == edit.after}  # a hook may reformat these
+                expected, paths = committed | wanted, (result.keys() | committed.keys() | wanted.keys()) - alone
+                if strays := sorted(path for path in paths if result.get(path) != expected.get(path)):
+                    raise GitError(f"a hook added your own changes to it ({some(strays, 5)}), so it was taken back")
+                _set(git, {path: result.get(path) if to == wanted[path] else to for path, to in to_stage.items()})
+                return git.line("rev-parse", "HEAD")
+        except BaseException:
+            with shielded():
+                # A commit that the user made while a hook ran has another tree, and stays.
+                if _entries_at_head(location.root, folder) == _entries(own):
+                    git("update-ref", *(["HEAD", head] if head else ["-d", "HEAD"]))
+            raise
+
+
+def _require_ours(edits: Sequence[Edit], committed: dict[str, str]) -> None:
+    for edit in edits:
+        if any(committed.get(str(parent), "").startswith("160000") for parent in Path(edit.path).parents):
+            raise GitError(f"{edit.path} is in a submodule")
+        if edit.after is None and edit.path not in committed and any(other.before is None for other in edits):
+            raise GitError(f"your uncommitted {edit.path} is gone, and what it held may be in one of the new files")
+
+
+def _run_git_commit(own: Git, message: str, folder: Path, shell: Shell) -> None:
+    """In the sandbox: a hook may run code that the model has changed."""
+    (folder / "message").write_text(message, errors="replace")
+    command = f"cd {shlex.quote(str(own.folder))} && git commit --quiet --file {shlex.quote(str(folder / 'message'))}"
+    capture = shell.capture(2000)
+    if shell.run(command, capture, HOOK_SECONDS, own.variables).exit_code != 0:
+        raise GitError(f"git or a hook refused:\n{capture.text()}{shell.sandbox.explain(capture.tail)}".rstrip())
+
+
+def _entries_at_head(root: Path, folder: Path) -> dict[str, str]:
+    scratch = Git(root, {"GIT_INDEX_FILE": str(folder / "head")})
+    scratch("read-tree", "HEAD", may_fail=True)
+    return _entries(scratch)
 
 
 def _entries(git: Git) -> dict[str, str]:
@@ -67,7 +89,15 @@ def _entries(git: Git) -> dict[str, str]:
 def _set(git: Git, states: dict[str, str | None]) -> None:
     nothing = "0 " + "0" * len(git.line("hash-object", "--stdin"))
     rows = [f"{state or nothing}\t{path}" for path, state in sorted(states.items(), key=lambda pair: bool(pair[1]))]
-    git("update-index", "-z", "--index-info", stdin=nul_separated(rows))
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            git("update-index", "-z", "--index-info", stdin=nul_separated(rows))
+            return
+        except GitError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def _stored(git: Git, store: Git, path: str, state: str | None) -> str | None:
@@ -81,9 +111,9 @@ def _stored(git: Git, store: Git, path: str, state: str | None) -> str | None:
 
 def _applied(git: Git, edit: Edit, onto: str | None, folder: Path) -> str | None:
     """The edit alone, on a version of the file that may lack the user's uncommitted changes."""
-    if onto in (edit.before, edit.after) or edit.after is None:
+    if onto in (edit.before, edit.after):
         return edit.after
-    if onto and edit.before:
+    if onto and edit.before and edit.after:
         for name, state in (("onto", onto), ("before", edit.before), ("after", edit.after)):
             (folder / name).write_bytes(git("cat-file", "blob", state.split()[1]))
         try:
