@@ -81,6 +81,7 @@ class Agent:
             )
         if not conversational:
             self.verifier.first_run()
+        self.toolbox.context.archive.remind(self.journal, task)
 
     def _until_it_stands(self, turn: Turn) -> tuple[Outcome, str]:
         while True:

@@ -21,6 +21,7 @@ from hicode.models import endpoint
 from hicode.models.base import Model
 from hicode.models.remote import RemoteModel
 from hicode.models.tokenizer import cached_tokenizer
+from hicode.past.archive import Archive
 from hicode.prompting import section
 from hicode.settings import Settings, user_file
 from hicode.store.log import SessionLog
@@ -97,7 +98,7 @@ def open_session(
             journal.load()
         else:
             stack.callback(lambda: log.discard() if journal.last_index(UserMessage) is None else None)
-            journal.record(Session(FORMAT_VERSION, log.id, str(location.root), str(location.cwd)))
+            journal.record(Session(FORMAT_VERSION, log.id, str(location.root), str(location.cwd), location.head))
         changes = Changes(Checkpoints(location, store.checkpoints, log.id, protect), journal)
         stack.callback(changes.close)
         changes.recover()
@@ -120,7 +121,9 @@ def open_agent(session: OpenSession, settings: Settings, model: Model, ask: Ask 
         shell = Shell(location, journal.log.outputs, endpoint.secrets(), sandbox, journal.log.end_mark)
         stack.callback(shell.close)
         approval = Approval(settings, sandbox, ask)
-        context = Context(Files(location, settings.protect), shell, journal, subgoals, asker.budget, approval)
+        archive = Archive(location, journal.log, journal.memory.history, closed=settings.no_history)
+        stack.callback(archive.keep)
+        context = Context(Files(location, settings.protect), shell, journal, subgoals, asker.budget, approval, archive)
         verifier = Verifier(settings, context, changes)
         window, toolbox = Window(journal, asker, subgoals), Toolbox(context, changes, tools)
         yield Agent(settings, journal, asker, window, toolbox, subgoals, verifier, changes)

@@ -119,13 +119,14 @@ class Event:
 
 @dataclass(frozen=True)
 class Session(Event):
-    """The first line of every log."""
+    """The first line of every log. `head` is the commit that was checked out, if any."""
 
     type = "session"
     version: int
     id: str
     root: str
     cwd: str
+    head: str = ""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from hicode.textfile import read_document, write_atomically
 REPOSITORY_FILE = ".hicode.toml"
 # All that a repository may set before it is trusted: none of it picks an endpoint, runs a program or allows more.
 HARMLESS = {"protect", "deny", "memory"}
-RESTRICTIONS = {"ask", "read_only", "no_network"}
+RESTRICTIONS = {"ask", "read_only", "no_network", "no_history", "no_skills"}
 LIMITS = {"max_steps", "max_cost", "max_time"}
 
 Api = Literal["chat", "responses", "anthropic"]
@@ -35,6 +35,8 @@ class Settings:
     tool_calls: Literal["auto", "native", "json"] = "auto"
     context_window: Annotated[int, Field(ge=1024)] | None = None
     memory: MemoryMode | None = None  # hierarchical, or that of the session being resumed
+    no_history: bool = False
+    no_skills: bool = False
     verify: Annotated[str, Field(pattern=r"\S")] | None = None
     no_verify: bool = False
     verify_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1800

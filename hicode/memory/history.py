@@ -1,7 +1,7 @@
 """Everything that happened, arranged by subgoal and step. Nothing is ever taken out of it."""
 
 import posixpath
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from hicode.events import (
@@ -65,7 +65,7 @@ class Subgoal:
 class History:
     """There is always a current subgoal: closing one starts the next, unnamed and empty."""
 
-    def __init__(self) -> None:
+    def __init__(self, events: Iterable[Event] = ()) -> None:
         self.session = Session(0, "", "", "", time=0)
         self.subgoals = [Subgoal(1)]
         self.steps = [Step(0, 1)]
@@ -75,6 +75,8 @@ class History:
         self.plan: tuple[str, ...] = ()
         self.changed_at: dict[str, int] = {}  # a path from the root, and the last step known to have changed it
         self._changed_by_tools: set[str] = set()
+        for event in events:
+            self.apply(event)
 
     @property
     def mode(self) -> Mode:

@@ -31,6 +31,11 @@ class Recall:
             return self._search(records, query)
         return (piece for number, record in records for piece in self._raw(number, record, whole=step is not None))
 
+    def searchable_steps(self, subgoal: int) -> list[tuple[int, str]]:
+        """As the model saw them, without the outputs that are only on disk."""
+        records = self._records(subgoal, None)
+        return [(number, "\n".join(self._searchable(record, whole=False))) for number, record in records]
+
     def _extent(self) -> str:
         subgoals, steps = len(self.history.begun), self.history.step.number
         return f"There are subgoals 1 to {subgoals} and steps 0 to {steps}." if steps else "There are no steps yet."
@@ -49,7 +54,9 @@ class Recall:
         members = {id(event) for event in own}
         # A reply that opened the next subgoal may have made calls for this one first.
         members |= {id(steps[event.step].reply) for event in own if isinstance(event, ToolResult)}
-        return [(number, record) for number, record in _flat(steps) if id(record) in members]
+        numbers = self.history.subgoals[subgoal - 1].steps
+        near = steps[max(0, numbers[0] - 1) : numbers[-1] + 1] if numbers else steps
+        return [(number, record) for number, record in _flat(near) if id(record) in members]
 
     def _raw(self, number: int, record: Record, whole: bool) -> Iterator[str]:
         if isinstance(record, Reply):
@@ -87,13 +94,13 @@ class Recall:
                 return
         yield f"Nothing recorded matches {query!r}. The query is plain text, not a pattern.\n"
 
-    def _searchable(self, record: Record) -> Iterable[str]:
+    def _searchable(self, record: Record, whole: bool = True) -> Iterable[str]:
         if isinstance(record, Reply):
             calls = [f"{call.name} {call.arguments}" for call in record.calls if call.name != "recall"]
             return record.text.split("\n") + calls
-        if (record.tool if isinstance(record, ToolResult) else record.kind) == "recall":
+        if (record.tool if isinstance(record, ToolResult) else record.kind) in ("recall", "history"):
             return ()
-        return self.outputs(record.output_file) if record.output_file else record.text.split("\n")
+        return self.outputs(record.output_file) if whole and record.output_file else record.text.split("\n")
 
 
 def _flat(steps: Iterable[Step]) -> list[tuple[int, Record]]:

@@ -39,14 +39,17 @@ class Store:
         paths = self.folder.parent.glob(f"{'*' if everywhere else self.folder.name}/sessions/*/events.jsonl")
         return [SessionLog(path.parent) for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns)]
 
-    def find(self, wanted: str | None) -> SessionLog:
+    def find(self, wanted: str | None, everywhere: bool = True) -> SessionLog:
         """By any part of its id that no other has; with none, this workspace's latest."""
         if wanted is None:
             if sessions := self.sessions():
                 return sessions[0]
             raise UsageError(f"There is no session yet in {self.root}. `hicode sessions --all` lists the others.")
-        found = [log for log in self.sessions(everywhere=True) if wanted and wanted in log.id]
+        found = [log for log in self.sessions(everywhere) if wanted and wanted in log.id]
         if len(found) != 1:
             problem = f"{len(found)} sessions match" if found else "No session matches"
-            raise UsageError(f"{problem} {wanted!r}. `hicode sessions --all` lists their ids.")
+            raise UsageError(
+                f"{problem} {wanted!r}"
+                + (". `hicode sessions --all` lists their ids." if everywhere else " in this repository.")
+            )
         return found[0]

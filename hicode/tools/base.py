@@ -9,6 +9,7 @@ from hicode.events import FileChange, Span, Tests
 from hicode.journal import Journal
 from hicode.memory.budget import Budget
 from hicode.memory.history import History
+from hicode.past.archive import Archive
 from hicode.subgoals import Subgoals
 from hicode.workspace.capture import Capture
 from hicode.workspace.files import Files
@@ -23,6 +24,7 @@ class Context:
     subgoals: Subgoals
     budget: Callable[[], Budget]
     approval: Approval
+    archive: Archive
 
     @property
     def limit(self) -> int:

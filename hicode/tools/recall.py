@@ -1,7 +1,6 @@
 from dataclasses import dataclass
 
-from hicode.errors import ToolError
-from hicode.memory import recall
+from hicode.memory.recall import page_of
 from hicode.tools.base import Context, Output, Tool
 
 
@@ -15,11 +14,8 @@ class Recall(Tool):
     session: str | None = None
 
     def run(self, context: Context) -> Output:
-        journal = context.journal
-        if self.session not in (None, "", journal.log.id):
-            raise ToolError("Only this session can be recalled. Leave session out.")
-        source = recall.Recall(journal.memory.history, journal.log.output_lines, context.files.changed_since)
-        text, pages = recall.page_of(source.text(self.subgoal, self.step, self.query), self.page, context.limit)
+        pieces = context.archive.recall(self.session, self.subgoal, self.step, self.query)
+        text, pages = page_of(pieces, self.page, context.limit)
         if pages > 1:
             text += f"\n[page {self.page} of {pages}" + (
                 f"; go on with page={self.page + 1}]" if self.page < pages else "]"

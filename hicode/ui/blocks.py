@@ -11,7 +11,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from hicode.events import Call, Checked, Restored, Result, SubgoalClosed, SubgoalOpened, ToolResult, Usage
+from hicode.events import Call, Checked, Notice, Restored, Result, SubgoalClosed, SubgoalOpened, ToolResult, Usage
 from hicode.memory.summary import exit_words, report_rows, tests_words
 from hicode.text import counted, lines_of, one_line, printable, some
 
@@ -201,6 +201,11 @@ def closed(event: SubgoalClosed, title: str, boxed: bool) -> RenderableType:
         border_style="dim",
     )
     return Padding(card, (0, 0, 0, 2))
+
+
+def history(event: Notice) -> RenderableType:
+    heading = plain("From earlier sessions, the model is told (--no-history turns this off):", "cyan")
+    return indented(Group(heading, plain("\n".join(lines_of(event.text)[2:-1]), "dim")))
 
 
 def checked(event: Checked) -> RenderableType:

@@ -76,6 +76,7 @@ def run(
     max_cost: MaxCost = None,
     max_time: MaxTime = None,
     memory: Memory = None,
+    no_history: Annotated[bool, Option("--no-history", help="Show the model nothing of other sessions.")] = False,
     go_on: Annotated[bool, Option("-c", "--continue", help="Go on with the latest session here.")] = False,
     resume: Annotated[str | None, Option(metavar="ID", help="Go on with this session.")] = None,
     json: Json = False,
@@ -130,10 +131,10 @@ def recall(
     what: Annotated[list[str] | None, Argument(metavar="N|TEXT", help="A subgoal's number, or text to find.")] = None,
     step: Annotated[int | None, Option(metavar="N", help="One step, with its whole output.")] = None,
     query: Annotated[str | None, Option(metavar="TEXT", help="Text to find, in the subgoal or step if given.")] = None,
-    session: Annotated[str | None, Option(metavar="ID", help="Default: the latest here.")] = None,
+    session: Annotated[str | None, Option(metavar="ID", help="Default: the latest here; for text, all here.")] = None,
     folder: Folder = Path(),
 ) -> None:
-    """Print or search a session's raw steps."""
+    """Print raw steps, or search this repository's sessions."""
     from hicode.ui import stored
 
     stored.recall(folder, session, " ".join(what or ()), step, query)

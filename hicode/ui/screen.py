@@ -34,9 +34,7 @@ class Screen:
 
     def follow(self, earlier: list[events.Event], agent: "Agent | None" = None) -> None:
         """Catch up, silently, with what a session already holds."""
-        self._history = History()
-        for event in earlier:
-            self._history.apply(event)
+        self._history = History(earlier)
         self.status.agent = agent
 
     def working(self) -> contextlib.AbstractContextManager[None]:
@@ -110,6 +108,8 @@ class Screen:
             case events.Merged():
                 sizes = f"{blocks.tokens(event.tokens_before)} → {blocks.tokens(event.tokens_after)} tokens"
                 yield blocks.plain(f"  Merged the summaries up to subgoal {event.through} ({sizes})", "dim")
+            case events.Notice(kind="history"):
+                yield blocks.history(event)
             case events.Checked():
                 yield blocks.checked(event)
             case events.Restored():

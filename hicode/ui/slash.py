@@ -9,9 +9,10 @@ from hicode.assembly import connect
 from hicode.errors import UsageError
 from hicode.events import Activity, Checkpoint, Notice, Report
 from hicode.interrupts import Stop
-from hicode.memory.recall import Recall, page_of
+from hicode.memory.recall import page_of
 from hicode.memory.summary import exit_words
 from hicode.models.providers import PROVIDERS
+from hicode.past.archive import EVERY_SESSION
 from hicode.prompting import notice
 from hicode.text import clip
 from hicode.ui import blocks, overviews
@@ -93,17 +94,22 @@ class Commands:
         self.screen.print(overviews.subgoals(self._journal.memory))
 
     def recall(self, what: str) -> None:
-        """N: bring subgoal N's raw steps back. TEXT: search all steps."""
+        """[SESSION] N: bring a subgoal's raw steps back. TEXT: search all sessions."""
         if not what:
             raise UsageError("Give a subgoal's number (see /subgoals), or text to find.")
-        source = Recall(self._journal.memory.history, self._journal.log.output_lines, self._context.files.changed_since)
-        if not what.isdecimal():
-            self._say(clip("".join(source.text(query=what)), 16_000).rstrip())
+        archive = replace(self._context.archive, closed=False)  # the user may look, whatever the model may
+        session, _, number = what.rpartition(" ")
+        if not (number.isdecimal() and (not session or (len(session) >= 4 and archive.has(session)))):
+            self._say(clip("".join(archive.recall(EVERY_SESSION, query=what)), 16_000).rstrip())
             return
-        self._say("".join(source.text(subgoal=int(what))).rstrip())
-        text, pages = page_of(source.text(subgoal=int(what)), 1, self._context.limit * 2)
-        text += f"\n[cut here; recall subgoal={what} page=3 has more]" * (pages > 1)
-        self._journal.record(Notice("recall", notice("recalled", number=what, text=text)))
+        pieces = list(archive.recall(session, int(number)))
+        self._say("".join(pieces).rstrip())
+        text, pages = page_of(pieces, 1, self._context.limit * 2)
+        text += f"\n[cut here; recall {f'session={session} ' * bool(session)}subgoal={number} page=3 has more]" * (
+            pages > 1
+        )
+        place = number + f" of session {session}" * bool(session)
+        self._journal.record(Notice("recall", notice("recalled", number=place, text=text)))
         extent = "The first part of this is" if pages > 1 else "This is"
         self._say(f"{extent} back in the model's context for the next turn.", "cyan")
 

@@ -11,13 +11,13 @@ from hicode.errors import UsageError
 from hicode.events import Reply, Result, Session, UserMessage
 from hicode.interrupts import stoppable
 from hicode.memory.history import History
-from hicode.memory.recall import Recall
+from hicode.past.archive import EVERY_SESSION, Archive
+from hicode.past.index import Index
 from hicode.store.codec import encode
 from hicode.store.log import SessionLog
 from hicode.store.sessions import Store
 from hicode.text import counted, one_line, printable
 from hicode.workspace import checkpoints
-from hicode.workspace.files import Files
 from hicode.workspace.location import Location
 
 
@@ -59,7 +59,7 @@ def delete_sessions(folder: Path, everywhere: bool, session: str | None, days: f
     doomed = [] if session is None else [store.find(session)]
     if days is not None:
         doomed += [log for log in store.sessions(everywhere) if log.path.stat().st_mtime < time.time() - days * 86400]
-    deleted = 0
+    deleted = []
     for log in {log.id: log for log in doomed}.values():
         try:
             log.lock()
@@ -70,13 +70,15 @@ def delete_sessions(folder: Path, everywhere: bool, session: str | None, days: f
             continue
         log.discard()
         log.close()
-        deleted += 1
-        snapshots = log.folder.parent.parent / store.checkpoints.name
-        if any(log.folder.parent.iterdir()):
-            checkpoints.forget(snapshots, log.id)
+        deleted.append(log)
+    for workspace in {log.folder.parent.parent for log in deleted}:
+        snapshots = workspace / store.checkpoints.name
+        if any((workspace / "sessions").iterdir()):
+            checkpoints.forget(snapshots, [log.id for log in deleted if workspace in log.folder.parents])
         else:
             shutil.rmtree(snapshots, ignore_errors=True)
-    print(f"Deleted {counted(deleted, 'session')}.")
+        Index(workspace).update()
+    print(f"Deleted {counted(len(deleted), 'session')}.")
 
 
 def undo(folder: Path, session: str | None, redo: bool, rewind: int | None) -> int:
@@ -106,14 +108,20 @@ def show(folder: Path, session: str | None, as_json: bool) -> None:
 
 
 def recall(folder: Path, session: str | None, what: str, step: int | None, query: str | None) -> None:
-    log, history = store_of(folder).find(session), History()
-    for event in log.events():
-        history.apply(event)
     subgoal = int(what) if what.isdecimal() else None
     query = query or (what if subgoal is None else None)
-    if subgoal is None and step is None and not query:
+    whole = subgoal is None and step is None
+    location, scope = Location.find(folder), None
+    if session == EVERY_SESSION or (session is None and whole and query):
+        session, scope = None, EVERY_SESSION
+    log = Store(location.root).find(session)
+    history = History(log.events())
+    if scope and history.session.head and location.lacks([history.session.head]):
+        log, history = SessionLog(log.folder.with_name("none")), History()  # the latest was in another repository
+    if whole and not (query or scope):
         print(printable("\n".join(f"{each.number}  {each.title}" for each in history.begun)))
         return
-    files = Files(Location(Path(history.session.root), Path(history.session.cwd)))
-    for piece in Recall(history, log.output_lines, files.changed_since).text(subgoal, step, query):
+    if not scope:
+        location = Location(Path(history.session.root), Path(history.session.cwd))
+    for piece in Archive(location, log, history).recall(scope, subgoal, step, query):
         sys.stdout.write(printable(piece))

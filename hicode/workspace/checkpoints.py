@@ -240,10 +240,11 @@ def _is_hot(path: Path) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_UNTRACKED and status.st_mtime > time.time() - 2
 
 
-def forget(store: Path, session: str) -> None:
-    """Remove a deleted session's snapshots. Young objects wait for a later call: a running session may need them."""
-    shutil.rmtree(store / "refs" / session, ignore_errors=True)
-    for index in ("index", f"index-{session}"):
-        (store / index).unlink(missing_ok=True)
+def forget(store: Path, sessions: list[str]) -> None:
+    """Remove deleted sessions' snapshots. Young objects wait for a later call: a running session may need them."""
+    (store / "index").unlink(missing_ok=True)
+    for session in sessions:
+        shutil.rmtree(store / "refs" / session, ignore_errors=True)
+        (store / f"index-{session}").unlink(missing_ok=True)
     if store.exists():
         Git(store, {"GIT_DIR": str(store)}, isolated=True)("gc", "--quiet", "--prune=1.hour.ago", may_fail=True)

@@ -20,20 +20,31 @@ class Location:
     root: Path
     cwd: Path
     git_folders: tuple[Path, ...] = ()  # this work tree's, then the one that all work trees share; none outside git
+    head: str = ""
 
     @classmethod
     def find(cls, folder: Path) -> "Location":
         cwd = folder.expanduser().resolve()
         if not cwd.is_dir():
             raise UsageError(f"{folder} is not a folder.")
-        found = _git(cwd, "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir")
+        found = _git(cwd, "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir", "--revs-only", "HEAD")
         if found.returncode:
             return cls(cwd, cwd)
-        root, *git_folders = [(cwd / line).resolve() for line in os.fsdecode(found.stdout).splitlines()]
+        lines = os.fsdecode(found.stdout).splitlines()
+        root, *git_folders = [(cwd / line).resolve() for line in lines[:3]]
         # A folder that the repository around it ignores is no part of that repository.
         if root != cwd and (root not in cwd.parents or _git(root, "check-ignore", "-q", str(cwd)).returncode == 0):
             return cls(cwd, cwd)
-        return cls(root, cwd, tuple(git_folders))
+        return cls(root, cwd, tuple(git_folders), "".join(lines[3:]))
+
+    def lacks(self, commits: list[str]) -> list[str]:
+        """Those that this repository does not have. A path alone cannot tell it from one that was there before."""
+        asked = [commit for commit in commits if commit != self.head]
+        if not (asked and self.git_folders):
+            return asked
+        answers = _git(self.root, "cat-file", "--batch-check", stdin="\n".join(asked).encode()).stdout.decode()
+        present = {line.split()[0] for line in answers.splitlines() if " commit " in line}
+        return [commit for commit in asked if commit not in present]
 
     def folders(self) -> list[Path]:
         """From the working folder up to the root."""
@@ -61,14 +72,14 @@ class Location:
         return found
 
 
-def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     # Not through GitPython: its import would hold up the first request.
     try:
         return subprocess.run(
             ["git", *arguments],
             cwd=folder,
-            env=environment_without_git(),
-            stdin=subprocess.DEVNULL,
+            env=environment_without_git() | {"GIT_NO_LAZY_FETCH": "1"},
+            input=stdin,
             capture_output=True,
         )
     except FileNotFoundError:

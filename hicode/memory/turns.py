@@ -1,0 +1,48 @@
+"""A finished log, arranged by what the user asked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from hicode.events import Event, Reply, Restored, Result, SubgoalOpened, ToolResult, UserMessage
+from hicode.memory.history import History, Subgoal
+
+
+@dataclass
+class Turn:
+    request: str
+    events: list[Event] = field(default_factory=list)
+    subgoals: list[Subgoal] = field(default_factory=list)
+    result: Result | None = None  # none if it was killed, or is still running
+    undone: bool = False
+
+    @property
+    def outcome(self) -> str:
+        return self.result.outcome if self.result else "unfinished"
+
+
+def turns_of(events: Iterable[Event]) -> tuple[History, list[Turn]]:
+    """A subgoal that was interrupted and taken up again belongs to the last turn that worked on it."""
+    history = History()
+    turns: list[Turn] = []
+    undone: Turn | None = None
+    owners: dict[int, Turn] = {}
+    for event in events:
+        history.apply(event)
+        if isinstance(event, UserMessage):
+            turns.append(Turn(event.text))
+        if not turns:
+            continue
+        turns[-1].events.append(event)
+        match event:
+            case Reply() | ToolResult() | SubgoalOpened():
+                owners[history.current.number], turns[-1].result = turns[-1], None
+            case Result():
+                turns[-1].result = event
+            case Restored(action="undo"):
+                undone, turns[-1].undone = turns[-1], True
+            case Restored(action="redo") if undone:
+                undone.undone = False
+    for number, turn in owners.items():
+        if (subgoal := history.subgoals[number - 1]).steps or subgoal.goal:
+            turn.subgoals.append(subgoal)
+    return history, turns

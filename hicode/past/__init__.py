@@ -1,0 +1,1 @@
+"""Memory across sessions: earlier subgoals in this repository, and what they touched."""

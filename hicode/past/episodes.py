@@ -1,0 +1,114 @@
+"""What is worth finding again in a session's log."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from hicode.events import Checked, Event, Report, ToolResult
+from hicode.memory.history import History, Subgoal
+from hicode.memory.recall import Recall
+from hicode.memory.summary import net_changes, report_rows
+from hicode.memory.turns import Turn, turns_of
+from hicode.text import one_line, some
+
+# How strongly an episode is tied to a file or a test.
+READ, SEEN_FAILING, WORKED_ON = 1, 2, 4
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A subgoal, with the time and the ending of the turn that it was part of. Paths are from the root."""
+
+    session: str
+    turn: int
+    subgoal: int
+    time: float
+    request: str
+    ending: str
+    title: str
+    status: str
+    said: str
+    changed: list[str]
+    read: list[str]
+
+
+@dataclass(frozen=True)
+class Record:
+    episode: Episode
+    summary: str
+    steps: list[tuple[int, str]]
+    links: dict[str, int]
+
+
+def records(session: str, events: Iterable[Event]) -> tuple[str, list[Record]]:
+    """The commit that the session started on, and its episodes."""
+    history, turns = turns_of(events)
+    return history.session.head, [
+        _record(session, history, number, turn, subgoal)
+        for number, turn in enumerate(turns)
+        for subgoal in turn.subgoals
+    ]
+
+
+def _record(session: str, history: History, number: int, turn: Turn, subgoal: Subgoal) -> Record:
+    report = subgoal.closed.report if subgoal.closed else Report()
+    status = (report.status or "done") if subgoal.closed else "unfinished"
+    answered = subgoal.steps and subgoal.closed and subgoal.closed.last_step == "answer"
+    answer = history.steps[subgoal.steps[-1]].text if answered else ""
+    changed = [change.path for change in net_changes(subgoal.changed)]
+    read = {_from_root(history, span.path) for result in subgoal.results for span in result.read}
+    episode = Episode(
+        session,
+        number,
+        subgoal.number,
+        (turn.result or turn.events[-1]).time,
+        one_line(turn.request, 80),
+        _ending(turn),
+        one_line(subgoal.title, 80),
+        status if subgoal.number in history.in_memory() else "rewound by the user",
+        one_line(" ".join([report.outcome, *report.findings, answer]), 300),
+        changed,
+        sorted(path for path in read if not path.startswith("../")),
+    )
+    ties: list[tuple[int, Sequence[str]]] = [
+        (READ, episode.read),
+        (SEEN_FAILING, _failing(subgoal)),
+        (WORKED_ON, changed),
+    ]
+    if changed and turn.result and (check := turn.result.check):
+        ties += [(WORKED_ON, check.fixed + check.still_failing + check.newly_failing + check.skipped_or_gone)]
+    links = {alias: weight for weight, names in ties for name in names for alias in _aliases(name)}
+    summary = [turn.request[:2000], subgoal.title, answer, *(value for _, value in report_rows(report)), *changed]
+    steps = Recall(history, lambda name: ()).searchable_steps(subgoal.number)
+    return Record(episode, "\n".join(summary), steps, links)
+
+
+def _ending(turn: Turn) -> str:
+    parts = [turn.outcome]
+    if turn.result and (check := turn.result.check):
+        groups = {"fixed": check.fixed, "still failing": check.still_failing, "broke": check.newly_failing}
+        for label, names in groups.items():
+            parts += [f"{label} {some([one_line(_function(name), 50) for name in names], 2)}"] * bool(names)
+    return "; ".join(parts + ["then undone by the user"] * turn.undone)
+
+
+def _failing(subgoal: Subgoal) -> list[str]:
+    runs = [event for event in subgoal.events if isinstance(event, ToolResult | Checked)]
+    return [name for run in runs if run.tests for name in run.tests.failed]
+
+
+def _from_root(history: History, shown: str) -> str:
+    return posixpath.relpath(posixpath.join(history.session.cwd, shown), history.session.root)
+
+
+def _function(test: str) -> str:
+    return re.split(r"::|\.", re.split(r"[\[ ]", test)[0])[-1]
+
+
+def _aliases(name: str) -> Iterator[str]:
+    """As people name a file or a test: in full, or by its last part."""
+    yield name
+    for short in (posixpath.basename(name), _function(name)):
+        if short != name and "::" not in short and re.search(r"\w[._]\w|[a-z][A-Z]", short):
+            yield short
