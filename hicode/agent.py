@@ -73,9 +73,7 @@ class Agent:
             return
         self.journal.record(UserMessage(task))
         if log:
-            capture = self.toolbox.context.shell.capture(1)
-            capture.feed(log.encode(errors="replace"))
-            capture.close()
+            capture = self.toolbox.context.shell.capture_of(log, 1)
             self.journal.record(
                 Notice("log", notice("log-kept", lines=log.count("\n")), capture.path.name if capture.path else None)
             )
@@ -105,6 +103,8 @@ class Agent:
         while True:
             self._enforce_limits(turn)
             self.asker.model.load()
+            if self.toolbox.connect():
+                self.asker.offer(self.toolbox.specs())
             self.changes.prepare()
             reply, cut_off = self.asker.ask(self.window.make_room)
             turn.steps += 1

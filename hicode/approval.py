@@ -76,6 +76,15 @@ class Approval:
             question = Question(f"Change {path}?", diff, "--ask is on", "all file changes", is_diff=True)
             self._edits_allowed = self._put(question, f"Changing {path}")
 
+    def external(self, tool: str, arguments: str) -> None:
+        """An MCP server is outside the sandbox, so its tools are asked as commands are without one."""
+        if any(starts_with((tool,), rule) for rule in self._deny):
+            raise ToolError(f"The user's rules forbid {tool}. Do not work around it.")
+        if self._settings.yes or any(starts_with((tool,), rule) for rule in self._allow):
+            return
+        if self._put(Question(f"Call {tool}?", arguments, "MCP servers run outside the sandbox", tool), tool):
+            self._allow.append((tool,))
+
     def _is_allowed(self, part: Part) -> bool:
         # Allowing `git` is not meant to allow `git push`.
         return any(starts_with(part, rule) and is_risky(rule) >= is_risky(part) for rule in self._allow)

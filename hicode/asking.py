@@ -23,13 +23,16 @@ MOST_OVERFLOWS = 4
 
 class Asker:
     def __init__(self, model: Model, journal: Journal, settings: Settings, tools: Sequence[ToolSpec]) -> None:
-        self._tools = tools
-        self.tool_tokens = journal.memory.view.count(json.dumps([vars(tool) for tool in tools]))
         self._journal = journal
         self._settings = settings
         self._retries = settings.retries
         self._call_ids: set[str] = set()
+        self.offer(tools)
         self.use(model)
+
+    def offer(self, tools: Sequence[ToolSpec]) -> None:
+        self._tools = tools
+        self.tool_tokens = self._journal.memory.view.count(json.dumps([vars(tool) for tool in tools]))
 
     def use(self, model: Model) -> None:
         if self._settings.max_cost and model.cost(Usage(1, 1)) is None:

@@ -11,9 +11,10 @@ from hicode.approval import Approval, Ask
 from hicode.asking import Asker
 from hicode.changes import Changes
 from hicode.errors import UsageError
-from hicode.events import FORMAT_VERSION, Configured, Session, UserMessage
+from hicode.events import FORMAT_VERSION, Configured, Info, Session, UserMessage
 from hicode.interrupts import shielded
 from hicode.journal import Journal, Listener
+from hicode.mcp.servers import Servers
 from hicode.memory.modes import MODES, Mode
 from hicode.memory.state import Memory
 from hicode.memory.tokens import estimate
@@ -32,6 +33,7 @@ from hicode.tools.base import Context
 from hicode.tools.toolbox import Toolbox, tools_for
 from hicode.verifier import Verifier
 from hicode.window import Window
+from hicode.workspace import skills
 from hicode.workspace.checkpoints import Checkpoints
 from hicode.workspace.files import Files
 from hicode.workspace.location import Location
@@ -47,11 +49,12 @@ class OpenSession:
     subgoals: Subgoals
 
 
-def system_prompt(location: Location, mode: Mode) -> str:
+def system_prompt(location: Location, mode: Mode, skills: str = "") -> str:
     parts = [section("system", "role", cwd=location.cwd, system=platform.system())]
     wanted = {"subgoals": mode.subgoals, "summaries": mode.fold_to == "summary"}
     wanted |= {"no-summaries": mode.fold_to == "last observation", "recall": mode.recall}
     parts += [section("system", name) for name in wanted if wanted[name]]
+    parts += [section("system", "skills", skills=skills)] if skills else []
     parts += [section("system", "instructions", path=path, text=text) for path, text in location.instructions()]
     return "\n\n".join(parts)
 
@@ -112,7 +115,11 @@ def open_agent(session: OpenSession, settings: Settings, model: Model, ask: Ask 
     tools = tools_for(MODES[mode])
     asker = Asker(model, journal, settings, [arguments.spec(tool) for tool in tools])
     subgoals.budget = asker.budget
-    system = system_prompt(location, MODES[mode])
+
+    def warn(text: str) -> None:
+        journal.record(Info(text, warning=True))
+
+    system = system_prompt(location, MODES[mode], "" if settings.no_skills else skills.listing(location, warn))
     if (mode, system) != (journal.memory.history.mode_name, journal.memory.view.system):
         journal.record(Configured(mode, system))
     with _closing() as stack:
@@ -125,5 +132,7 @@ def open_agent(session: OpenSession, settings: Settings, model: Model, ask: Ask 
         stack.callback(archive.keep)
         context = Context(Files(location, settings.protect), shell, journal, subgoals, asker.budget, approval, archive)
         verifier = Verifier(settings, context, changes)
-        window, toolbox = Window(journal, asker, subgoals), Toolbox(context, changes, tools)
+        servers = Servers(settings, location.root, warn)
+        stack.callback(servers.close)
+        window, toolbox = Window(journal, asker, subgoals), Toolbox(context, changes, tools, servers)
         yield Agent(settings, journal, asker, window, toolbox, subgoals, verifier, changes)

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from hicode.events import Call
 
+EXTERNAL = "mcp__"  # how the name of a tool that is not hicode's own begins
+
 
 @dataclass(frozen=True)
 class Message:

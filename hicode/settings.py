@@ -6,7 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
 
@@ -49,13 +49,15 @@ class Settings:
     writable: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
+    mcp_servers: dict[str, Any] = field(default_factory=dict)  # each is checked as it starts
+    mcp_timeout: Annotated[float, Field(gt=0, le=86_400)] = 30
     max_steps: Annotated[int, Field(gt=0)] = 500
     max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     max_time: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     retries: Annotated[int, Field(ge=0)] = 5
 
 
-_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
+_TYPES: dict[str, Any] = {each.name: each.type for each in fields(Settings)}
 _LISTS = {name for name, kind in _TYPES.items() if get_origin(kind) is tuple}
 # Given the repository's file and its settings that need trust, says whether to use them.
 Trust = Callable[[Path, dict[str, Any]], bool]
@@ -92,6 +94,7 @@ def load(root: Path | None, flags: dict[str, Any], trust: Trust) -> Settings:
             merged["local"] = False
         if "verify" in layer:
             merged["no_verify"] = False
+        layer["mcp_servers"] = merged.get("mcp_servers", {}) | layer.get("mcp_servers", {})
         merged |= {name: merged.get(name, ()) + value if name in _LISTS else value for name, value in layer.items()}
     return Settings(**merged)
 

@@ -12,7 +12,7 @@ ASK_AT = 0.75  # of the room that the fixed part leaves
 SUMMARIES_SHARE = 0.45
 RECENT_SUMMARIES = 2
 # No model has a window this small, and looking up the real one would hold up the first request.
-SURELY_FITS = 2500
+SURELY_FITS = 3400
 
 
 class Window:
@@ -28,7 +28,7 @@ class Window:
         view, mode, model = self._view, self._history.mode, self._asker.model
         if mode.observations_kept and len(view.observations()) > mode.observations_kept:
             self._journal.record(Masked(mode.observations_kept))
-        if not (self._asker.known_window or model.hard_window() or model.cuts_silently) and view.tokens < SURELY_FITS:
+        if not (self._asker.known_window or model.hard_window() or model.cuts_silently) and self._is_small():
             return
         room = self._asker.room()
         fixed = view.system_tokens + view.total("user")
@@ -36,8 +36,11 @@ class Window:
             self._relieve(room, max(0, room - fixed))
         if view.tokens > (room := self._asker.room()):
             if fixed > room:
-                raise self._stop("The system prompt, AGENTS.md and your messages alone do not fit")
+                raise self._stop("The system prompt, the tools, AGENTS.md and your messages alone do not fit")
             raise self._stop("The conversation does not fit" + " in this memory mode" * (not mode.fold_to))
+
+    def _is_small(self) -> bool:
+        return self._view.tokens + self._asker.tool_tokens < SURELY_FITS
 
     def _relieve(self, room: int, free: int) -> None:
         view, longest = self._view, self._asker.budget().subgoal_tokens

@@ -37,6 +37,7 @@ def own_environment(tmp_path, monkeypatch, closed_port):
     for provider in PROVIDERS.values():  # nor finds a model server that the user has running
         if provider.owner:
             monkeypatch.setenv(provider.urls[0], f"http://127.0.0.1:{closed_port}")
+    monkeypatch.setenv("HICODE_NO_SKILLS", "1")  # those in the user's home
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"])
 

@@ -3,13 +3,12 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import urllib.request
 from pathlib import Path
 
 import pytest
-from helpers import wait_for
+from helpers import free_port, wait_for
 from replay.simulation import shared_prefix
 
 from hicode import events
@@ -36,9 +35,7 @@ pytestmark = [
 def url():
     if not shutil.which("llama-server"):
         pytest.skip("llama-server is not on the PATH; .ci/run installs it")
-    with socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        port = spare.getsockname()[1]
+    port = free_port()
     flags = f"--host 127.0.0.1 --port {port} --alias tiny --ctx-size 4096 --parallel 1 --threads 1 --jinja"
     process = subprocess.Popen(["llama-server", "-m", MODEL, *flags.split()], stderr=subprocess.DEVNULL)
 

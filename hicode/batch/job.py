@@ -79,7 +79,8 @@ def archived(task: Task) -> bytes:
 
 def _run(job: Job, location: Location) -> Finished:
     task = job.task
-    settings = replace(job.settings, verify=task.verify or job.settings.verify, yes=True, ask=False, no_history=True)
+    settings = replace(job.settings, verify=task.verify or job.settings.verify, yes=True, ask=False)
+    settings = replace(settings, no_history=True, mcp_servers={})  # a task stands alone, and stays in its sandbox
     model = connect(settings)
     with open_session(location, None, [], settings.protect) as session:
         if task.setup:  # with an agent of its own, since it may make the virtual environment that the next one finds

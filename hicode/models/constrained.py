@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from hicode.events import Call
-from hicode.messages import Message, Prompt, ToolSpec
+from hicode.messages import EXTERNAL, Message, Prompt, ToolSpec
 from hicode.models.base import Completion
 from hicode.models.wire import arguments_object
 from hicode.prompting import section
@@ -24,12 +24,15 @@ RECENT_CALLS = 6
 def schema(tools: Sequence[ToolSpec], prompt: Prompt) -> dict[str, Any]:
     stuck = _stuck_on(prompt)
     offered = [tool for tool in tools if tool.name not in stuck]
-    choices = [(tool.name, tool.parameters["properties"], tool.parameters["required"]) for tool in offered]
-    choices.append((ANSWER, {"text": {"type": "string"}}, ["text"]))
-    calls = [
-        _object({"tool": {"type": "string", "enum": [name]}, "arguments": _object(properties, required)})
-        for name, properties, required in choices
-    ]
+    # The bounds suit hicode's own tools only.
+    choices = {
+        tool.name: tool.parameters
+        if tool.name.startswith(EXTERNAL)
+        else _object(tool.parameters["properties"], tool.parameters["required"])
+        for tool in offered
+    }
+    choices[ANSWER] = _object({"text": {"type": "string"}})
+    calls = [_object({"tool": {"type": "string", "enum": [name]}, "arguments": each}) for name, each in choices.items()]
     return _object({"thought": {"type": "string"}, "call": {"anyOf": calls}})
 
 

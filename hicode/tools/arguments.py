@@ -48,16 +48,24 @@ def _adapter(tool: Any) -> TypeAdapter[Tool]:
     return TypeAdapter(tool)
 
 
-def parse(tool: Any, arguments: str) -> Tool:
-    parameters = spec(tool).parameters
-    known = parameters["properties"]
-    usage = f"{tool.name} takes: " + ", ".join(name + "?" * (name not in parameters["required"]) for name in known)
+def as_object(tool: ToolSpec, arguments: str) -> dict[str, Any]:
     try:
         given = json.loads(arguments.strip() or "{}", strict=False)
     except (ValueError, RecursionError) as error:
-        raise ToolError(f"The arguments are not valid JSON ({error}), so nothing ran. {usage}.") from None
+        raise ToolError(f"The arguments are not valid JSON ({error}), so nothing ran. {_usage(tool)}.") from None
     if not isinstance(given, dict):
-        raise ToolError(f"The arguments must be a JSON object. {usage}.")
+        raise ToolError(f"The arguments must be a JSON object. {_usage(tool)}.")
+    return given
+
+
+def _usage(tool: ToolSpec) -> str:
+    known, required = tool.parameters["properties"], tool.parameters["required"]
+    return f"{tool.name} takes: " + ", ".join(name + "?" * (name not in required) for name in known)
+
+
+def parse(tool: Any, arguments: str) -> Tool:
+    described = spec(tool)
+    given, known, usage = as_object(described, arguments), described.parameters["properties"], _usage(described)
     if unknown := given.keys() - known.keys():
         raise ToolError(f"Unknown argument {one_line(', '.join(sorted(unknown)), 80)}. {usage}.")
     values = {name: _as_meant(value, known[name]) for name, value in given.items() if value is not None}

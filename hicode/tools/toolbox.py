@@ -7,12 +7,15 @@ from hicode.changes import Changes
 from hicode.errors import ToolError
 from hicode.events import Activity, Call, ToolResult
 from hicode.interrupts import Stop
+from hicode.mcp.servers import Servers
 from hicode.memory.modes import Mode
-from hicode.text import one_line
+from hicode.messages import ToolSpec
+from hicode.text import one_line, some
 from hicode.tools import arguments
 from hicode.tools.base import Context, Output, Tool
 from hicode.tools.edit import Edit
 from hicode.tools.grep import Grep
+from hicode.tools.mcp import External
 from hicode.tools.read import Read
 from hicode.tools.recall import Recall
 from hicode.tools.shell import Shell
@@ -25,10 +28,21 @@ def tools_for(mode: Mode) -> list[type[Tool]]:
 
 
 class Toolbox:
-    def __init__(self, context: Context, changes: Changes, tools: Sequence[type[Tool]]) -> None:
+    def __init__(self, context: Context, changes: Changes, tools: Sequence[type[Tool]], servers: Servers) -> None:
         self.context = context
         self._changes = changes
         self._tools = {tool.name: tool for tool in tools}
+        self._servers = servers
+
+    def connect(self) -> bool:
+        """Returns whether there were servers to connect to."""
+        if pending := self._servers.pending:
+            self.context.journal.tell(Activity("starting MCP servers"))
+            self._servers.connect()
+        return pending
+
+    def specs(self) -> list[ToolSpec]:
+        return [*map(arguments.spec, self._tools.values()), *(each.spec for each in self._servers.tools.values())]
 
     def run_all(self, calls: Sequence[Call]) -> None:
         for index, call in enumerate(calls):
@@ -46,16 +60,23 @@ class Toolbox:
                 raise
 
     def _run(self, call: Call) -> Output:
-        if call.name not in self._tools:
-            raise ToolError(f"There is no tool {one_line(call.name, 60)!r}. The tools are: {', '.join(self._tools)}.")
-        tool = arguments.parse(self._tools[call.name], call.arguments)
+        tool = self._parse(call)
         self.context.journal.tell(Activity(getattr(tool, "command", call.name)))
         if tool.writes:
-            self._changes.before_writing(isinstance(tool, Shell), any_time=isinstance(tool, Shell) and tool.background)
+            anywhere = isinstance(tool, Shell | External)
+            self._changes.before_writing(anywhere, any_time=isinstance(tool, Shell) and tool.background)
         try:
             return tool.run(self.context)
         except (OSError, UnicodeError) as error:
             raise ToolError(str(error)) from None
+
+    def _parse(self, call: Call) -> Tool:
+        if offered := self._servers.tools.get(call.name):
+            return External(offered, arguments.as_object(offered.spec, call.arguments))
+        if call.name not in self._tools:
+            names = some([*self._tools, *self._servers.tools], 40)
+            raise ToolError(f"There is no tool {one_line(call.name, 60)!r}. The tools are: {names}.")
+        return arguments.parse(self._tools[call.name], call.arguments)
 
     def _record(self, call: Call, output: Output, ok: bool, started: float) -> None:
         journal = self.context.journal

@@ -14,6 +14,7 @@ from hicode.errors import UsageError
 from hicode.events import Event, Info, Live
 from hicode.interrupts import shielded, stoppable
 from hicode.journal import Listener
+from hicode.mcp.config import from_repository
 from hicode.models.base import Model
 from hicode.models.endpoint import NoModel
 from hicode.prompting import section
@@ -82,9 +83,16 @@ def launch_batch(options: dict[str, Any]) -> int:
 def _settings(options: dict[str, Any], location: Location) -> Settings:
     flags = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
     flags["protect"] = [each for pattern in flags.get("protect") or () for each in location.from_root(pattern)]
-    return configuration.load(
-        location.root, flags, lambda path, risky: options["trust"] or questions.trust(path, risky)
-    )
+
+    def trust(path: Path, risky: dict[str, Any]) -> bool:
+        return options["trust"] or questions.trust(path, risky)
+
+    settings = configuration.load(location.root, flags, trust)
+    try:
+        return replace(settings, mcp_servers=from_repository(location.root, trust) | settings.mcp_servers)
+    except UsageError as error:  # the file is other agents' too, and the task may be to mend it
+        print(printable(f"hicode: {error} Going on without it."), file=sys.stderr)
+        return settings
 
 
 def _connected(settings: Settings) -> tuple[Settings, Model]:

@@ -55,7 +55,9 @@ def choose_model() -> dict[str, Any]:
 def trust(path: Path, values: dict[str, Any]) -> bool:
     """Asked once for these very values; if the file changes them, it is asked again."""
     mark = (
-        state_home() / "trusted" / hashlib.sha256(json.dumps([str(path), values], sort_keys=True).encode()).hexdigest()
+        state_home()
+        / "trusted"
+        / hashlib.sha256(json.dumps([str(path), values], sort_keys=True, default=str).encode()).hexdigest()
     )
     if mark.exists():
         return True
@@ -66,7 +68,7 @@ def trust(path: Path, values: dict[str, Any]) -> bool:
             file=sys.stderr,
         )
         return False
-    listing = "".join(f"  {name} = {json.dumps(value)}\n" for name, value in values.items())
+    listing = "".join(f"  {name} = {json.dumps(value, default=str)}\n" for name, value in values.items())
     if _ask(f"{path} sets:\n{listing}Trust these settings? [y/N] ").lower() not in ("y", "yes"):
         return False
     state_home().mkdir(mode=0o700, parents=True, exist_ok=True)

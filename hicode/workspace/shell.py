@@ -62,6 +62,13 @@ class Shell:
     def capture(self, limit: int) -> Capture:
         return Capture(self._outputs, limit, self._secrets)
 
+    def capture_of(self, text: str, limit: int) -> Capture:
+        """Text from elsewhere, cleaned and kept as a command's output is."""
+        capture = self.capture(limit)
+        capture.feed(text.encode(errors="replace"))
+        capture.close()
+        return capture
+
     def run(
         self,
         command: str,

@@ -1,0 +1,68 @@
+"""How a server is described, in the form that other agents use too."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from hicode.errors import ToolError, UsageError
+from hicode.settings import Trust
+from hicode.textfile import read_document
+
+REPOSITORY_FILE = ".mcp.json"
+
+
+@dataclass(frozen=True)
+class Server:
+    type: Literal["stdio", "http", "streamable-http"] | None = None
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+def from_repository(root: Path, trust: Trust) -> dict[str, Any]:
+    path = root / REPOSITORY_FILE
+    if not path.is_file():
+        return {}
+    try:
+        document = json.loads(read_document(path))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid JSON: {error}.") from None
+    servers = document.get("mcpServers", {}) if isinstance(document, dict) else None
+    if not isinstance(servers, dict):
+        raise UsageError(f'{path} should hold {{"mcpServers": {{NAME: {{"command": …}}}}}}.')
+    return servers if servers and trust(path, servers) else {}
+
+
+def parse(entry: object) -> Server:
+    try:
+        server = TypeAdapter(Server).validate_python(_expanded(entry))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ToolError(f"its {'.'.join(map(str, problem['loc'])) or 'entry'} is wrong: {problem['msg']}") from None
+    if bool(server.command) == bool(server.url):
+        raise ToolError("it needs either a command or a url")
+    return server
+
+
+def _expanded(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _expanded(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_expanded(each) for each in value]
+    if isinstance(value, int | float):
+        return json.dumps(value)
+    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", _variable, value) if isinstance(value, str) else value
+
+
+def _variable(found: re.Match[str]) -> str:
+    value = os.environ.get(found[1]) or found[2]
+    if value is None:
+        raise ToolError(f"it needs the variable {found[1]}, which is not set")
+    return value

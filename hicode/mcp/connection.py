@@ -1,0 +1,134 @@
+"""One server through the official SDK. That is asynchronous, so each connection has a thread of its own."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import tempfile
+import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anyio
+import httpx2
+from mcp import Client, StdioServerParameters, types
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from hicode.errors import ToolError
+from hicode.mcp.config import Server
+from hicode.text import one_line
+
+CLOSING_SECONDS = 8  # the SDK closes a server's input, then sends SIGTERM, then SIGKILL
+Answer = TypeVar("Answer")
+
+logging.getLogger("mcp").addHandler(logging.NullHandler())  # or its tracebacks land among ours
+logging.getLogger("client").addHandler(logging.NullHandler())
+
+
+class Connection:
+    """It starts to connect at once. Its errors say what happened, but not to which server."""
+
+    def __init__(self, server: Server, folder: Path, timeout: float) -> None:
+        self._server = server
+        self._folder = folder
+        self._timeout = timeout
+        self._stderr = tempfile.TemporaryFile("w+")  # noqa: SIM115 - closed with the connection
+        self._listed: Future[list[types.Tool]] = Future()
+        self._ended: Future[str] = Future()
+        self._scope: Future[anyio.CancelScope] = Future()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=lambda: self._loop.run_until_complete(self._live()), daemon=True)
+        self._thread.start()
+
+    def tools(self) -> list[types.Tool]:
+        return self._answer(self._listed, None)
+
+    def call(self, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+        """The result as text, and whether the tool reports an error."""
+        if self._ended.done():
+            raise ToolError(self._ended.result())
+        pending = asyncio.run_coroutine_threadsafe(self._client.call_tool(tool, arguments), self._loop)
+        try:
+            result = self._answer(pending, self._timeout)
+        finally:
+            pending.cancel()
+        text = "\n".join(map(_as_text, result.content))
+        if not text and result.structured_content is not None:
+            text = json.dumps(result.structured_content, ensure_ascii=False)
+        return text, bool(result.is_error)
+
+    def hang_up(self) -> None:
+        self._loop.call_soon_threadsafe(self._scope.result().cancel)
+
+    def join(self) -> None:
+        self._thread.join(CLOSING_SECONDS)
+        self._stderr.close()
+        if not self._thread.is_alive():
+            self._loop.close()
+
+    def _answer(self, pending: Future[Answer], timeout: float | None) -> Answer:
+        either: list[Future[Any]] = [pending, self._ended]
+        wait(either, timeout, FIRST_COMPLETED)
+        if not pending.done():
+            raise ToolError(self._ended.result() if self._ended.done() else self._too_slow())
+        if error := pending.exception():
+            raise ToolError(self._explained(error))
+        return pending.result()
+
+    async def _live(self) -> None:
+        try:
+            with anyio.move_on_after(self._timeout) as scope:
+                self._scope.set_result(scope)
+                async with self._connected() as self._client:
+                    tools, cursor = [], None
+                    while True:
+                        page = await self._client.list_tools(cursor=cursor)
+                        tools += page.tools
+                        if not (cursor := page.next_cursor):
+                            break
+                    scope.deadline = float("inf")
+                    self._listed.set_result(tools)
+                    await anyio.sleep_forever()
+            self._ended.set_result(self._too_slow())
+        except BaseException as error:
+            self._ended.set_result(self._explained(error))
+
+    @contextlib.asynccontextmanager
+    async def _connected(self) -> AsyncIterator[Client]:
+        server = self._server
+        async with contextlib.AsyncExitStack() as stack:
+            if server.url:
+                http = await stack.enter_async_context(httpx2.AsyncClient(headers=server.headers, timeout=None))
+                transport = streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
+            else:
+                program = StdioServerParameters(
+                    command=os.path.expanduser(server.command), args=list(server.args), env=server.env, cwd=self._folder
+                )
+                transport = stdio_client(program, self._stderr)
+            yield await stack.enter_async_context(Client(transport, validate_tool_results=False))
+
+    def _too_slow(self) -> str:
+        return f"it gave no answer in {self._timeout:g} s (setting: mcp_timeout)"
+
+    def _explained(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        text = (str(error) or type(error).__name__).rstrip(".")
+        if self._server.url:  # which may hold a token
+            return one_line(text.replace(self._server.url, "its url"), 300)
+        size = os.fstat(self._stderr.fileno()).st_size
+        said = os.pread(self._stderr.fileno(), 1000, max(0, size - 1000)).decode(errors="replace").strip()
+        return one_line(text, 300) + f"; it last said: {one_line(said.rpartition(chr(10))[2], 200)}" * bool(said)
+
+
+def _as_text(block: types.ContentBlock) -> str:
+    content = block.resource if isinstance(block, types.EmbeddedResource) else block
+    if isinstance(content, types.TextContent | types.TextResourceContents):
+        return content.text
+    if isinstance(content, types.ResourceLink):
+        return f"[link: {content.uri}]"
+    return f"[{content.mime_type or 'binary'} content, which cannot be shown]"

@@ -1,0 +1,73 @@
+"""Skills: folders with a SKILL.md, whose front matter says when the rest is worth reading."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hicode.errors import UsageError
+from hicode.settings import user_file
+from hicode.text import one_line
+from hicode.textfile import read_document
+from hicode.workspace.location import Location
+
+FOLDERS = (".agents/skills", ".claude/skills", ".codex/skills", ".github/skills")
+MOST_SKILLS = 100
+DESCRIPTIONS_CHARACTERS = 8000
+LONGEST_DESCRIPTION = 1024
+_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n---[ \t]*$", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    path: str
+
+
+def listing(location: Location, warn: Callable[[str], None]) -> str:
+    """A line for each skill. Of two with one name, the nearer counts: the working folder's, the root's, the user's."""
+    skills: dict[str, Skill] = {}
+    for path in _files(location):
+        try:
+            if skill := _read(path, location.shown(path)):
+                skills.setdefault(skill.name, skill)
+        except UsageError as error:
+            warn(f"A skill is left out. {error}")
+    if len(skills) > MOST_SKILLS:
+        warn(f"There are {len(skills)} skills; the model is told of the nearest {MOST_SKILLS}.")
+    listed = list(skills.values())[:MOST_SKILLS]
+    width = min(LONGEST_DESCRIPTION, DESCRIPTIONS_CHARACTERS // max(1, len(listed)))
+    return "\n".join(f"- {skill.name} ({skill.path}): {one_line(skill.description, width)}" for skill in listed)
+
+
+def _files(location: Location) -> list[Path]:
+    def within(folders: list[Path]) -> list[Path]:
+        found: list[Path] = []
+        for folder in folders:
+            with contextlib.suppress(OSError):
+                found += sorted(path for path in folder.glob("*/SKILL.md") if path.is_file())
+        return found
+
+    own = within([folder / name for folder in location.folders() for name in FOLDERS])
+    personal = within([user_file().parent / "skills", *(Path.home() / name for name in FOLDERS)])
+    # As with AGENTS.md, a repository's link must not bring in a file from elsewhere.
+    return list(dict.fromkeys([path for path in own if path.resolve().is_relative_to(location.root)] + personal))
+
+
+def _read(path: Path, shown: str) -> Skill | None:
+    import yaml
+
+    found = _FRONT_MATTER.match(read_document(path).replace("\r\n", "\n"))
+    head = found[1] if found else ""
+    try:
+        fields = yaml.load(head, yaml.BaseLoader)  # which builds nothing but strings, lists and maps
+    except (yaml.YAMLError, RecursionError):  # most often a colon in the description, which other agents let pass
+        fields = dict(re.findall(r"(?m)^([\w-]+):[ \t]*(.*(?:\n[ \t]+.*)*)", head))
+    texts = {key: value for key, value in fields.items() if isinstance(value, str)} if isinstance(fields, dict) else {}
+    if not texts.get("description", "").strip():
+        raise UsageError(f"{shown} needs front matter between --- lines, with a description.")
+    if texts.get("disable-model-invocation", "").strip().lower() == "true":
+        return None
+    return Skill(one_line(texts.get("name") or path.parent.name, 64), texts["description"], shown)
