@@ -32,6 +32,9 @@ inputs:
   working-directory:
     description: Where to work.
     default: .
+  attach-report:
+    description: Whether to upload the report, which has every command's output, as an artifact of the run.
+    default: "true"
 
 outputs:
   outcome:
@@ -43,6 +46,9 @@ outputs:
   summary:
     description: The path of the Markdown account.
     value: ${{ steps.run.outputs.summary }}
+  report:
+    description: The path of the HTML report.
+    value: ${{ steps.run.outputs.report }}
   session:
     description: The session's id.
     value: ${{ steps.run.outputs.session }}
@@ -100,4 +106,14 @@ runs:
         ' >>"$GITHUB_OUTPUT"
         printf '%s\n' "patch=$out/hicode.patch" "summary=$out/summary.md" "events=$out/events.jsonl" >>"$GITHUB_OUTPUT"
         [ ! -f "$out/summary.md" ] || cat "$out/summary.md" >>"$GITHUB_STEP_SUMMARY"
+        session=$(sed -n 's/^session=//p' "$GITHUB_OUTPUT" | tail -n 1)
+        if [ -n "$session" ] && "$bin/hicode" report "$session" --out "$out/report.html"; then
+          echo "report=$out/report.html" >>"$GITHUB_OUTPUT"
+        fi
         exit "$status"
+    - name: Attach the report
+      if: always() && inputs.attach-report == 'true' && steps.run.outputs.report != ''
+      uses: actions/upload-artifact@v4
+      with:
+        name: hicode-report-${{ steps.run.outputs.session }}
+        path: ${{ steps.run.outputs.report }}

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import event_schema
 import jsonschema
@@ -163,7 +164,7 @@ def test_every_kind_of_event_fits_the_published_schema(hicode, buggy):
 def action(buggy, server, tmp_path):
     """Runs action.yml's own steps as the runner would."""
     definition = yaml.safe_load((CHECKOUT / "action.yml").read_text())
-    install, step = definition["runs"]["steps"]
+    install, step, _upload = definition["runs"]["steps"]
     assert "${{" not in install["run"] + step["run"]
     files = {"GITHUB_OUTPUT": tmp_path / "output", "GITHUB_STEP_SUMMARY": tmp_path / "job", "RUNNER_TEMP": tmp_path}
     environment = os.environ | files | {"GITHUB_ACTION_PATH": CHECKOUT}
@@ -203,6 +204,7 @@ def test_the_action_takes_a_strangers_text_as_data(action, hicode, server, buggy
     assert (
         task in hicode.prompt() and not (buggy / "owned").exists() and "## Evidence" in (tmp_path / "job").read_text()
     )
+    assert "+    return a + b" in Path(outputs["report"]).read_text()
     git(buggy, "apply", "--reverse", outputs["patch"])
 
 

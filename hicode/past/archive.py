@@ -116,4 +116,4 @@ class Archive:
     def _index(self, with_this: bool = False) -> "Index":
         from hicode.past.index import Index
 
-        return Index(self.log.folder.parent.parent, "" if with_this else self.log.id, self.location.lacks)
+        return Index(self.log.workspace, "" if with_this else self.log.id, self.location.lacks)

@@ -18,6 +18,7 @@ class SessionLog:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = folder.name
+        self.workspace = folder.parent.parent  # what all sessions in one workspace share
         self.path = folder / "events.jsonl"
         self.outputs = folder / "outputs"
         self.end_mark = folder / "ended"  # touched when a process that ran commands ends, however it does

@@ -8,6 +8,8 @@ from pathlib import Path
 from hicode.errors import UsageError
 from hicode.store.log import SessionLog
 
+CHECKPOINTS = "checkpoints.git"
+
 
 def state_home() -> Path:
     if chosen := os.environ.get("HICODE_HOME"):
@@ -20,7 +22,7 @@ class Store:
         self.home = state_home()
         self.root = root
         self.folder = self.home / "workspaces" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
-        self.checkpoints = self.folder / "checkpoints.git"
+        self.checkpoints = self.folder / CHECKPOINTS
 
     def create(self) -> SessionLog:
         log = SessionLog(self.folder / "sessions" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")

@@ -31,15 +31,8 @@ def _evidence(result: Result, turn: Sequence[Event]) -> list[str]:
         for each in run:
             tests = f", {len(each.tests.failed)} failing and {each.tests.passed_count} passing" if each.tests else ""
             lines.append(f"- {label}: {_code(each.command)}, {exit_words(each.exit_code)}{tests}")
-    lists = [("Test files changed", result.test_files_changed)]
-    if check := result.check:
-        lists[:0] = [
-            ("Fixed", check.fixed),
-            ("Still failing", check.still_failing),
-            ("Newly failing", check.newly_failing),
-        ]
-        lists.append(("Skipped or gone", check.skipped_or_gone))
-    lines += [f"- {label}: {some([_code(name) for name in names], 15)}" for label, names in lists if names]
+    lists = [each for each in blocks.result_lists(result) if each[0] != "Files changed"]
+    lines += [f"- {label}: {some([_code(name) for name in names], 15)}" for label, names in lists]
     return lines + ["- No check has confirmed this change."] * (result.outcome != "verified")
 
 

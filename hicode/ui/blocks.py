@@ -176,9 +176,13 @@ def pairs(rows: list[tuple[str, str]]) -> RenderableType:
     return table
 
 
-def closed(event: SubgoalClosed, title: str, boxed: bool) -> RenderableType:
+def fold_words(event: SubgoalClosed) -> str:
     before, after = tokens(event.tokens_before), tokens(event.tokens_after)
-    size = f"folded {before} → {after} tokens" if event.folded else f"kept raw, {before} tokens"
+    return f"folded {before} → {after} tokens" if event.folded else f"kept raw, {before} tokens"
+
+
+def closed(event: SubgoalClosed, title: str, boxed: bool) -> RenderableType:
+    size = fold_words(event)
     good = event.report.status in (None, "done")
     mark = f"{'✓' if good else '✗'} {event.number}."
     rows = [each for each in report_rows(event.report) if each[0] != "Status"]
@@ -218,16 +222,20 @@ def checked(event: Checked) -> RenderableType:
     )
 
 
+def result_lists(event: Result) -> list[tuple[str, tuple[str, ...]]]:
+    lists = [("Files changed", event.files_changed), ("Test files changed", event.test_files_changed)]
+    if check := event.check:
+        lists += [("Fixed", check.fixed), ("Still failing", check.still_failing)]
+        lists += [("Newly failing", check.newly_failing), ("Skipped or gone", check.skipped_or_gone)]
+    return [(label, names) for label, names in lists if names]
+
+
 def result(event: Result) -> RenderableType:
     lines = [
         Text(),
         Text.assemble((event.outcome, _OUTCOME_STYLES.get(event.outcome, "bold red")), ": ", plain(event.reason)),
     ]
-    lists = [("Files changed", event.files_changed), ("Test files changed", event.test_files_changed)]
-    if check := event.check:
-        lists += [("Fixed", check.fixed), ("Still failing", check.still_failing)]
-        lists += [("Newly failing", check.newly_failing), ("Skipped or gone", check.skipped_or_gone)]
-    lines += [plain(f"{label}: {some(names, 10)}") for label, names in lists if names]
+    lines += [plain(f"{label}: {some(names, 10)}") for label, names in result_lists(event)]
     lines += [plain("No files changed.")] * (not event.files_changed)
     lines += [plain(f"Committed as {event.commit[:10]}.")] if event.commit else []
     totals = f"{counted(event.steps, 'step')} · {duration(event.seconds)} · {usage_words(event.usage)}"

@@ -140,6 +140,18 @@ def recall(
     stored.recall(folder, session, " ".join(what or ()), step, query)
 
 
+def report(
+    out: Annotated[Path, Option(metavar="FILE.html", help="Where to write it.")],
+    session: SessionId = None,
+    folder: Folder = Path(),
+) -> None:
+    """Write a session as one web page: outcome, diff, subgoals and context size."""
+    from hicode.ui import stored
+    from hicode.ui.report.command import write_report
+
+    write_report(stored.store_of(folder).find(session), out)
+
+
 def batch(
     tasks: Tasks,
     out: Out,
@@ -213,7 +225,9 @@ def demo(json: Json = False) -> int:
     return launch_demo(json)
 
 
-COMMANDS = {command.__name__: command for command in (run, sessions, show, recall, undo, batch, compare, doctor, demo)}
+COMMANDS = {
+    command.__name__: command for command in (run, sessions, show, recall, undo, report, batch, compare, doctor, demo)
+}
 _OTHERS = "\n".join(f"  {name:10}{command.__doc__}" for name, command in COMMANDS.items() if command is not run)
 _EPILOG = f"\b\nOther commands (each has --help; use `hicode run TASK` for a task that starts with one):\n{_OTHERS}"
 

@@ -15,7 +15,7 @@ from hicode.past.archive import EVERY_SESSION, Archive
 from hicode.past.index import Index
 from hicode.store.codec import encode
 from hicode.store.log import SessionLog
-from hicode.store.sessions import Store
+from hicode.store.sessions import CHECKPOINTS, Store
 from hicode.text import counted, one_line, printable
 from hicode.workspace import checkpoints
 from hicode.workspace.location import Location
@@ -71,10 +71,10 @@ def delete_sessions(folder: Path, everywhere: bool, session: str | None, days: f
         log.discard()
         log.close()
         deleted.append(log)
-    for workspace in {log.folder.parent.parent for log in deleted}:
-        snapshots = workspace / store.checkpoints.name
+    for workspace in {log.workspace for log in deleted}:
+        snapshots = workspace / CHECKPOINTS
         if any((workspace / "sessions").iterdir()):
-            checkpoints.forget(snapshots, [log.id for log in deleted if workspace in log.folder.parents])
+            checkpoints.forget(snapshots, [log.id for log in deleted if log.workspace == workspace])
         else:
             shutil.rmtree(snapshots, ignore_errors=True)
         Index(workspace).update()

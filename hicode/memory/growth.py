@@ -1,0 +1,53 @@
+"""The prompt's size at each step, beside what it would have been with nothing ever folded."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from hicode.events import Event, Masked, Merged, Notice, Reply, SubgoalClosed, ToolResult
+from hicode.memory.tokens import estimate
+from hicode.memory.view import View
+
+MEMORY_TOOLS = ("subgoal", "recall")
+
+
+@dataclass
+class Point:
+    """In estimated tokens, without the tools' schemas. A fold or a recall shows at the first request after it."""
+
+    step: int
+    tokens: int
+    full: int
+    folded: bool
+    recalled: bool
+
+
+def growth(events: Iterable[Event]) -> list[Point]:
+    actual, full = View(estimate), View(estimate)
+    points, folded, recalled = [], False, False
+    for event in events:
+        match event:
+            case Reply():
+                points.append(Point(event.step, actual.tokens, full.tokens, folded, recalled))
+                folded = recalled = False
+            case SubgoalClosed(folded=True) | Merged():
+                folded = True
+            case ToolResult(tool="recall", ok=True) | Notice(kind="recall"):
+                recalled = True
+        actual.apply(event)
+        if plain := _without_memory(event):
+            full.apply(plain)
+    return points
+
+
+def _without_memory(event: Event) -> Event | None:
+    """Full history would not be charged for the calls and notices that only folding needs."""
+    match event:
+        case Reply():
+            return replace(event, calls=tuple(call for call in event.calls if call.name not in MEMORY_TOOLS))
+        case SubgoalClosed():
+            return replace(event, folded=False, text="", carried="")
+        case ToolResult() if event.tool in MEMORY_TOOLS:
+            return None
+        case Merged() | Masked() | Notice(kind="recall" | "pressure" | "too_large"):
+            return None
+    return event

@@ -1,0 +1,133 @@
+"""The page: how it ended, the chart, then each request with its diff and subgoals."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from hicode.events import Call, Checked, Event, Info, Notice, Reply, Restored, ToolResult
+from hicode.memory.growth import growth
+from hicode.memory.history import History, Subgoal
+from hicode.memory.summary import exit_words, fact_rows, observe, report_rows, tests_words
+from hicode.memory.turns import Turn, turns_of
+from hicode.text import clip, counted, lines_of, one_line, some
+from hicode.ui import blocks
+from hicode.ui.report.chart import chart
+from hicode.ui.report.markup import Markup, tag
+
+LONGEST_DIFF = 1_000_000
+HEAD = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+"""
+Rows = Sequence[tuple[str, str]]
+
+
+def page(events: Sequence[Event], patch_of: Callable[[Turn], str]) -> str:
+    history, turns = turns_of(events)
+    session, points = history.session, growth(events)
+    title = one_line(turns[0].request, 100) if turns else "An empty session"
+    models = dict.fromkeys(step.reply.model for step in history.steps if step.reply)
+    about = [time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(session.time)), *models, f"{history.mode_name} memory"]
+    totals = f"{counted(history.step.number, 'step')} · {blocks.usage_words(history.usage)}"
+    body = [tag("h1", title), tag("p.dim", " · ".join([f"hicode session {session.id}", *about, totals]))]
+    body += [_outcome(turns[-1])] if turns else []
+    body += [tag("h2", "Context by step"), chart(points)] if points else []
+    for number, turn in enumerate(turns, 1):
+        heading = [tag("h2.turn", f"Request {number}"), _outcome(turn)] if turns[1:] else []
+        request = [tag("h2", "Request"), tag("pre", turn.request)] if heading or turn.request != title else []
+        body.append(tag("section", heading, request[bool(heading) :], _turn(history, turn, patch_of(turn))))
+    style = Markup((Path(__file__).parent / "style.css").read_text(encoding="utf-8"))
+    return f"{HEAD}{tag('title', f'hicode: {title}')}\n{tag('style', style)}\n{tag('main', body)}\n</html>\n"
+
+
+def _outcome(turn: Turn) -> Markup:
+    reason = turn.result.reason if turn.result else "It was killed, or is still running."
+    mood = {"verified": "good", "unverified": "unsure", "interrupted": "unsure", "unfinished": "unsure"}
+    return tag("p.outcome", tag(f"b.{mood.get(turn.outcome, 'bad')}", turn.outcome), " ", reason)
+
+
+def _turn(history: History, turn: Turn, patch: str) -> Iterator[Markup]:
+    rows: list[tuple[str, str]] = []
+    if result := turn.result:
+        yield from [tag("h2", "Answer"), tag("p.prose", result.answer.strip())] if result.answer else []
+        rows += [(label, some(names, 50)) for label, names in blocks.result_lists(result)]
+        rows += [("Commit", result.commit or ""), ("Took", blocks.duration(result.seconds))]
+    for event in turn.events:
+        if isinstance(event, Restored):
+            rows.append((f"Later {event.action}", some([edit.path for edit in event.edits], 50)))
+    warnings = dict.fromkeys(event.text for event in turn.events if isinstance(event, Info) and event.warning)
+    yield _table(rows + [("Warning", text) for text in list(warnings)[:20]])
+    yield tag("h2", "Diff")
+    files = list(filter(None, re.split(r"(?m)^(?=diff --git )", clip(patch, LONGEST_DIFF))))
+    for text in files:
+        name = text.partition("\n")[0].rpartition(" b/")[2]
+        is_open = len(patch) < 20_000 or (len(files) == 1 and len(patch) < 100_000)
+        yield tag("details", tag("summary", tag("code", name)), _diff(text), open="open" * is_open)
+    yield from [] if files else [tag("p.dim", "No files changed.")]
+    yield from [tag("h2", "Subgoals")] * bool(turn.subgoals)
+    yield from (_subgoal(history, subgoal) for subgoal in turn.subgoals)
+
+
+def _subgoal(history: History, subgoal: Subgoal) -> Markup:
+    closed, size = subgoal.closed, "never closed"
+    rows = (report_rows(closed.report) if closed else []) + fact_rows(observe(subgoal), history)
+    if closed:
+        size = blocks.fold_words(closed)
+    mood = "unsure" if not closed else "good" if closed.report.status in (None, "done") else "bad"
+    size += "" if subgoal.number in history.in_memory() else ", rewound"
+    steps = subgoal.steps
+    extent = f" ({steps[0]}–{steps[-1]})" if steps[1:] else ""
+    folded = [tag("h4", "What the model kept"), tag("pre", closed.text)] if closed and closed.text else []
+    return tag(
+        f"article.{mood}",
+        tag("h3", f"{subgoal.number}. {subgoal.title} ", tag("small.dim", size)),
+        _table(rows),
+        tag(
+            "details.steps", tag("summary", counted(len(steps), "raw step") + extent), _steps(history, subgoal), folded
+        ),
+    )
+
+
+def _steps(history: History, subgoal: Subgoal) -> Iterator[Markup]:
+    calls = {
+        call.id: call for number in subgoal.steps if (reply := history.steps[number].reply) for call in reply.calls
+    }
+    for event in subgoal.events:
+        match event:
+            case Reply():
+                yield tag("h4", f"Step {event.step}")
+                yield from [tag("p.prose", event.text.strip())] if event.text.strip() else []
+                answered = {result.call_id for result in history.steps[event.step].results}
+                yield from (_call(call, "no result") for call in event.calls if call.id not in answered)
+            case ToolResult():
+                note = exit_words(event.exit_code) if event.command is not None else "" if event.ok else "not done"
+                yield _call(calls[event.call_id], note)
+                yield _diff(event.diff) if event.diff else tag("pre", event.text)
+            case Notice():
+                yield tag("pre.notice", event.text)
+            case Checked():
+                note = exit_words(event.exit_code) + (f", {tests_words(event.tests)}" if event.tests else "")
+                yield tag("p.call", tag("b", "check "), event.command, " ", tag("span.dim", note))
+
+
+def _call(call: Call, note: str) -> Markup:
+    try:
+        pairs = json.loads(call.arguments, strict=False).items()
+        words = [value if key in ("command", "path") else f"{key}={value}" for key, value in pairs]
+        arguments = " ".join(map(str, words))
+    except (ValueError, AttributeError, RecursionError):
+        arguments = call.arguments
+    return tag("p.call", tag("b", f"{call.name} "), arguments, " ", tag("span.dim", note))
+
+
+def _diff(text: str) -> Markup:
+    start = re.search(r"(?m)^@@", text)
+    kinds = {"+": "span.added", "-": "span.removed", "@": "span.dim"}
+    lines = lines_of(text[start.start() if start else 0 :])
+    return tag("pre.diff", [tag(kinds.get(line[:1], "span"), line + "\n") for line in lines])
+
+
+def _table(rows: Rows) -> Markup:
+    return tag("dl", [cell for label, value in rows if value for cell in (tag("dt", label), tag("dd", value))])
