@@ -72,6 +72,13 @@ def test_streamable_http_until_the_server_dies(hicode, configure):
     assert all(output.startswith("Error: The MCP server kit failed") for output in run.outputs[1:])
 
 
+def test_doctor_tries_each_server(hicode, configure):
+    configure(kit=KIT, gone={"command": "no-such-program"})
+    hicode.server.script = [call("read", path=".")]
+    run = hicode.command("doctor", *hicode.model, "--trust")
+    assert run.code == 1 and "kit, with 6 tools" in run.out and "Cannot use the MCP server gone" in run.out
+
+
 def test_a_repositorys_servers_need_trust(hicode, repo, server, configure):
     configure(kit={"command": "touch", "args": ["started"]})
     write(repo, {".hicode.toml": "[mcp_servers.other]\ncommand = 'touch'\nargs = ['started']"})

@@ -79,10 +79,10 @@ class Servers:
         return None
 
     def _leave_out(self, name: str, why: ToolError) -> None:
-        self._warn(f"Going on without the MCP server {name}: {why}.")
+        self._warn(f"Cannot use the MCP server {name}: {why}.")
 
     def _leave_all_out(self, why: str) -> None:
-        self._warn(f"Going on without MCP servers ({', '.join(self._unstarted)}): {why}.")
+        self._warn(f"Cannot use MCP servers ({', '.join(self._unstarted)}): {why}.")
         self._unstarted.clear()
 
     def _name(self, server: str, tool: str) -> str:

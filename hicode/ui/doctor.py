@@ -3,21 +3,25 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Literal
 
 from hicode.assembly import connect, system_prompt
 from hicode.errors import UsageError
 from hicode.events import Usage
+from hicode.mcp.servers import Servers
 from hicode.memory.modes import MODES
 from hicode.messages import Message, Prompt
 from hicode.models.base import ProviderError
 from hicode.models.endpoint import secrets
 from hicode.prompting import section
 from hicode.settings import Settings
-from hicode.text import printable, redact
+from hicode.text import counted, printable, redact
 from hicode.tools import arguments
 from hicode.tools.toolbox import tools_for
+from hicode.workspace import skills
 from hicode.workspace.detection import detect_check
 from hicode.workspace.location import Location
 from hicode.workspace.sandbox import Sandbox
@@ -28,7 +32,7 @@ Finding = tuple[Literal["ok", "note", "FAIL"], str, str]
 
 def examine(settings: Settings, location: Location, as_json: bool) -> int:
     failed = False
-    for check in (_git, _sandbox, _check, _model):
+    for check in (_git, _sandbox, _check, _extensions, _model):
         for status, subject, text in check(settings, location):
             text = redact(text, secrets())
             line = printable(f"{status:5}{subject:14}{text}".replace("\n", "\n" + " " * 19))
@@ -73,6 +77,20 @@ def _check(settings: Settings, location: Location) -> Iterator[Finding]:
         yield "ok", "check", f"{command} ({'from the settings' if settings.verify else 'detected'}; not run)"
     else:
         yield "note", "check", "None, so runs end unverified. Pass --verify CMD, or set verify in .hicode.toml."
+
+
+def _extensions(settings: Settings, location: Location) -> Iterator[Finding]:
+    problems: list[str] = []
+    if listed := not settings.no_skills and skills.listing(location, problems.append):
+        yield "ok", "skills", f"{len(listed.splitlines())} listed"
+    yield from (("note", "skills", problem) for problem in problems)
+    problems.clear()
+    with closing(Servers(settings, location.root, problems.append)) as servers:
+        if servers.pending:
+            servers.connect()
+        for name, count in Counter(tool.server for tool in servers.tools.values()).items():
+            yield "ok", "MCP", f"{name}, with {counted(count, 'tool')}"
+    yield from (("FAIL", "MCP", problem) for problem in problems)
 
 
 def _model(settings: Settings, location: Location) -> Iterator[Finding]:

@@ -31,13 +31,16 @@ def page(events: Sequence[Event], patch_of: Callable[[Turn], str]) -> str:
     models = dict.fromkeys(step.reply.model for step in history.steps if step.reply)
     about = [time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(session.time)), *models, f"{history.mode_name} memory"]
     totals = f"{counted(history.step.number, 'step')} · {blocks.usage_words(history.usage)}"
-    body = [tag("h1", title), tag("p.dim", " · ".join([f"hicode session {session.id}", *about, totals]))]
+    body = [tag("h1", title), tag("p.dim.prose", " · ".join([f"hicode session {session.id}", *about]), "\n", totals)]
     body += [_outcome(turns[-1])] if turns else []
     body += [tag("h2", "Context by step"), chart(points)] if points else []
     for number, turn in enumerate(turns, 1):
-        heading = [tag("h2.turn", f"Request {number}"), _outcome(turn)] if turns[1:] else []
-        request = [tag("h2", "Request"), tag("pre", turn.request)] if heading or turn.request != title else []
-        body.append(tag("section", heading, request[bool(heading) :], _turn(history, turn, patch_of(turn))))
+        heading = []
+        if turns[1:]:
+            heading = [tag("h2.turn", f"Request {number}"), tag("pre", turn.request), _outcome(turn)]
+        elif turn.request != title:
+            heading = [tag("h2", "Request"), tag("pre", turn.request)]
+        body.append(tag("section", heading, _turn(history, turn, patch_of(turn))))
     style = Markup((Path(__file__).parent / "style.css").read_text(encoding="utf-8"))
     return f"{HEAD}{tag('title', f'hicode: {title}')}\n{tag('style', style)}\n{tag('main', body)}\n</html>\n"
 
@@ -45,13 +48,13 @@ def page(events: Sequence[Event], patch_of: Callable[[Turn], str]) -> str:
 def _outcome(turn: Turn) -> Markup:
     reason = turn.result.reason if turn.result else "It was killed, or is still running."
     mood = {"verified": "good", "unverified": "unsure", "interrupted": "unsure", "unfinished": "unsure"}
-    return tag("p.outcome", tag(f"b.{mood.get(turn.outcome, 'bad')}", turn.outcome), " ", reason)
+    return tag("p.outcome", tag(f"b.{mood.get(turn.outcome, 'bad')}", turn.outcome), " ", _spans(reason))
 
 
 def _turn(history: History, turn: Turn, patch: str) -> Iterator[Markup]:
     rows: list[tuple[str, str]] = []
     if result := turn.result:
-        yield from [tag("h2", "Answer"), tag("p.prose", result.answer.strip())] if result.answer else []
+        yield from [tag("h2", "Answer"), tag("p.prose", _spans(result.answer.strip()))] if result.answer else []
         rows += [(label, some(names, 50)) for label, names in blocks.result_lists(result)]
         rows += [("Commit", result.commit or ""), ("Took", blocks.duration(result.seconds))]
     for event in turn.events:
@@ -130,4 +133,8 @@ def _diff(text: str) -> Markup:
 
 
 def _table(rows: Rows) -> Markup:
-    return tag("dl", [cell for label, value in rows if value for cell in (tag("dt", label), tag("dd", value))])
+    return tag("dl", [cell for label, value in rows if value for cell in (tag("dt", label), tag("dd", _spans(value)))])
+
+
+def _spans(text: str) -> list[str]:
+    return [tag("code", part) if index % 2 else part for index, part in enumerate(re.split(r"`([^`\n]+)`", text))]
