@@ -1,42 +1,27 @@
-"""From the command line's options to a finished run."""
+"""From the command line's options to settings, a task and a model."""
 
-import contextlib
 import os
 import sys
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from hicode import ci_log
 from hicode import settings as configuration
-from hicode.assembly import connect, location_of, open_agent, open_session
+from hicode.assembly import connect, location_of
 from hicode.errors import UsageError
-from hicode.events import Event, Info, Live
-from hicode.interrupts import shielded, stoppable
-from hicode.journal import Listener
 from hicode.mcp.config import from_repository
 from hicode.models.base import Model
 from hicode.models.endpoint import NoModel
 from hicode.prompting import section
 from hicode.settings import Settings
-from hicode.store.codec import encode
-from hicode.store.log import SessionLog
 from hicode.store.sessions import Store
-from hicode.text import printable, some
+from hicode.text import printable
 from hicode.textfile import read_document, read_stream
-from hicode.ui import blocks, questions
-from hicode.ui.account import account
-from hicode.ui.screen import Screen
+from hicode.ui import questions
+from hicode.ui.one_shot import Outputs, one_shot
 from hicode.workspace.capture import LARGEST_STORED
 from hicode.workspace.location import Location
-
-
-@dataclass(frozen=True)
-class Outputs:
-    json: bool = False
-    patch: Path | None = None
-    summary: Path | None = None
-    commit: bool = False
 
 
 def launch(options: dict[str, Any]) -> int:
@@ -116,51 +101,6 @@ def launch_demo(json: bool) -> int:
     return one_shot(script.settings(), location, script.ScriptedModel(), script.TASK, Outputs(json), note=note)
 
 
-def one_shot(
-    settings: Settings,
-    location: Location,
-    model: Model,
-    task: str | None,
-    outputs: Outputs,
-    stored: SessionLog | None = None,
-    note: str = "",
-    log: str = "",
-) -> int:
-    screen = Screen(sys.stderr)
-    listeners: list[Listener] = [_print_json, screen] if outputs.json else [screen]
-    ask = screen.ask if questions.someone_is_there() else None
-    with (
-        stoppable(),
-        open_session(location, stored, listeners, settings.protect) as session,
-        open_agent(session, settings, model, ask) as agent,
-    ):
-        screen.follow(agent.journal.events, agent)
-        if note:
-            agent.journal.record(Info(note))
-        with screen.working():
-            result = agent.run(task, log=log, committing=outputs.commit)
-        with shielded(forget=True):
-            if not outputs.json and result.answer:
-                _print_answer(result.answer)
-            screen.print(blocks.result(result))
-            if outputs.summary:
-                _write(outputs.summary, account(result, agent.journal.this_turn(), agent.changes.so_far()).encode())
-            if outputs.patch:
-                _write(outputs.patch, agent.changes.patch())
-                if ignored := [change.path for change in agent.changes.uncovered()]:
-                    screen.print(
-                        blocks.plain(f"Not in the patch, since git ignores them: {some(ignored, 10)}", "yellow")
-                    )
-    return result.exit_code
-
-
-def _print_answer(answer: str) -> None:
-    if sys.stdout.isatty():
-        Screen(sys.stdout).print(blocks.markdown(answer))
-    else:
-        _print(printable(answer.strip()))
-
-
 def _task(words: list[str] | None, file: str | None) -> tuple[str | None, str]:
     """The user's message, and the whole of any log that is too long for it."""
     parts, log = [" ".join(words)] if words else [], ""
@@ -185,24 +125,3 @@ def _require_writable(path: Path | None, flag: str) -> None:
     """Found out now, not after the money is spent."""
     if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
         raise UsageError(f"{flag} cannot write {path}. Name a file in a folder that exists and can be written.")
-
-
-def _write(path: Path, data: bytes) -> None:
-    try:
-        path.write_bytes(data)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. The changes are in the workspace.") from None
-
-
-def _print_json(news: Event | Live) -> None:
-    if isinstance(news, Event):
-        _print(encode(news))
-
-
-def _print(line: str) -> None:
-    # A reader that has gone away is no reason to leave the user's files half edited.
-    try:
-        print(line, flush=True)
-    except OSError:
-        with contextlib.suppress(OSError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
