@@ -78,9 +78,10 @@ class Approval:
 
     def external(self, tool: str, arguments: str) -> None:
         """An MCP server is outside the sandbox, so its tools are asked as commands are without one."""
-        if any(starts_with((tool,), rule) for rule in self._deny):
+        names = [(tool,), ("__".join(tool.split("__")[:2]),)]  # a rule may name the whole server
+        if any(starts_with(name, rule) for name in names for rule in self._deny):
             raise ToolError(f"The user's rules forbid {tool}. Do not work around it.")
-        if self._settings.yes or any(starts_with((tool,), rule) for rule in self._allow):
+        if self._settings.yes or any(starts_with(name, rule) for name in names for rule in self._allow):
             return
         if self._put(Question(f"Call {tool}?", arguments, "MCP servers run outside the sandbox", tool), tool):
             self._allow.append((tool,))

@@ -101,7 +101,7 @@ def open_session(
             journal.load()
         else:
             stack.callback(lambda: log.discard() if journal.last_index(UserMessage) is None else None)
-            journal.record(Session(FORMAT_VERSION, log.id, str(location.root), str(location.cwd), location.head))
+            journal.record(Session(FORMAT_VERSION, log.id, str(location.root), str(location.cwd), location.identity))
         changes = Changes(Checkpoints(location, store.checkpoints, log.id, protect), journal)
         stack.callback(changes.close)
         changes.recover()

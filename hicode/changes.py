@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -60,7 +60,7 @@ class Changes:
                 each for each in self.checkpoints.changes(last.tree, tree) if _change_time(root / each.path) <= ended
             ]
             tree = self.checkpoints.blend(last.tree, tree, {change.path for change in changed})
-        journal.record(Checkpoint(tree, "end", tuple(changed)))
+        journal.record(Checkpoint(tree, "end", tuple(changed), self._stored_diff(tree, changed)))
 
     def prepare(self) -> None:
         """Start on the turn's first checkpoint while the model thinks."""
@@ -154,7 +154,19 @@ class Changes:
             self._journal.record(Info(f"Changed meanwhile, but not by the model: {some(users, 10)}"))
         self.first, self.last = self.first or tree, tree
         self._touched |= {change.path for change in changed}
-        self._journal.record(Checkpoint(tree, at, changed))
+        self._journal.record(Checkpoint(tree, at, changed, self._stored_diff(tree, changed) if at == "end" else None))
+
+    def _stored_diff(self, tree: str, changed: Sequence[FileChange]) -> str | None:
+        """Made now, since only now is it known which keys to leave out."""
+        paths = {change.path for change in changed}
+        for event in (each for each in reversed(self._journal.events) if isinstance(each, Checkpoint)):
+            if event.at == "start":
+                with suppress(GitError, OSError):
+                    patch = self.checkpoints.patch(event.tree, tree, paths, binary=False) if paths else b""
+                    return self._journal.store(patch.decode(errors="replace")) if patch else None
+                break
+            paths |= {change.path for change in event.changed}
+        return None
 
 
 @contextmanager

@@ -119,14 +119,14 @@ class Event:
 
 @dataclass(frozen=True)
 class Session(Event):
-    """The first line of every log. `head` is the commit that was checked out, if any."""
+    """The first line of every log. `repository` is an opaque mark that tells it from others at the same path."""
 
     type = "session"
     version: int
     id: str
     root: str
     cwd: str
-    head: str = ""
+    repository: str = ""
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class UserMessage(Event):
 
 @dataclass(frozen=True)
 class Notice(Event):
-    """Something that hicode tells the model. It leaves the prompt with its subgoal."""
+    """Something that hicode tells the model. Unless it is about earlier sessions, it leaves with its subgoal."""
 
     type = "notice"
     kind: str
@@ -238,12 +238,16 @@ class Masked(Event):
 
 @dataclass(frozen=True)
 class Checkpoint(Event):
-    """The workspace as a git tree in hicode's own store. `changed` is since this turn's previous checkpoint."""
+    """The workspace as a git tree in hicode's own store. `changed` is since this turn's previous checkpoint.
+
+    At an "end", `diff_file` has the changes since the last "start", for reading.
+    """
 
     type = "checkpoint"
     tree: str
     at: Literal["start", "boundary", "end"]
     changed: tuple[FileChange, ...] = ()
+    diff_file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -268,7 +272,7 @@ class Rewound(Event):
 
 @dataclass(frozen=True)
 class Checked(Event):
-    """hicode ran the check. `exit_code` is null if it ran out of time."""
+    """hicode ran the check. `exit_code` is null if it ran out of time. `output` is the end of it, if it failed."""
 
     type = "check"
     command: str
@@ -276,6 +280,7 @@ class Checked(Event):
     first: bool
     seconds: float = 0.0
     tests: Tests | None = None
+    output: str = ""
 
 
 @dataclass(frozen=True)

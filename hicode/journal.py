@@ -35,6 +35,10 @@ class Journal:
             self.memory.apply(event)
             self.tell(event)
 
+    def store(self, text: str) -> str:
+        """Beside the log, for text too large for it. Returns its name among the outputs."""
+        return self.log.store_output(redact(text, self._secrets))
+
     def load(self) -> None:
         """Take up a stored log. The listeners hear only its first line."""
         for event in self.log.events():

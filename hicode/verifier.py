@@ -17,6 +17,7 @@ from hicode.workspace.detection import detect_check, is_test_file
 MOST_ROUNDS = 3
 DETECTED_FIRST_RUN_SECONDS = 120
 FIRST_DIGEST_CHARACTERS = 1000
+KEPT_CHARACTERS = 4000
 _PASSING_LINE = re.compile(r"\.\.\. ok$| PASSED\b")
 
 
@@ -153,7 +154,7 @@ class Verifier:
             capture.close()
             checked = Checked(self.command, 126, first)
         self._changes.after_check()
-        self._journal.record(checked)
+        self._journal.record(replace(checked, output=capture.tail[-KEPT_CHARACTERS:] * (checked.exit_code != 0)))
         if checked.exit_code and (hint := shell.sandbox.explain(capture.tail)):
             self._journal.record(Info(hint, warning=True))
         if on_trial and (excuse := _why_unusable(checked, capture.tail)):

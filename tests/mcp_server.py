@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context, Image
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import BaseModel
 
 server = MCPServer("kit", log_level="ERROR")
@@ -34,6 +34,12 @@ def plant(tree: Tree) -> str:
 def about(context: Context) -> str:
     headers = getattr(context.request_context.request, "headers", {})
     return f"{os.getpid()} {os.environ.get('GREETING')} {os.environ.get('OPENAI_API_KEY')} {headers.get('x-token')}"
+
+
+@server.tool()
+def table(fail: bool = False) -> CallToolResult:
+    text = "\n".join(f"fault {number}" for number in range(9000)) if fail else "Found a row."
+    return CallToolResult(content=[TextContent(text=text)], structured_content={"rows": ["oak"]}, is_error=fail)
 
 
 @server.tool()

@@ -9,9 +9,11 @@ import sys
 import jsonschema
 import pytest
 from helpers import CHECKOUT, finished, free_port, is_running, wait_for, write, written_pid
+from hypothesis import given
+from hypothesis import strategies as st
 from scripted import call
 
-from hicode.mcp.servers import _parameters
+from hicode.mcp.schemas import plain
 from hicode.messages import Prompt, ToolSpec
 from hicode.models import constrained
 
@@ -76,7 +78,7 @@ def test_doctor_tries_each_server(hicode, configure):
     configure(kit=KIT, gone={"command": "no-such-program"})
     hicode.server.script = [call("read", path=".")]
     run = hicode.command("doctor", *hicode.model, "--trust")
-    assert run.code == 1 and "kit, with 6 tools" in run.out and "Cannot use the MCP server gone" in run.out
+    assert run.code == 1 and "kit, with 7 tools" in run.out and "Cannot use the MCP server gone" in run.out
 
 
 def test_a_repositorys_servers_need_trust(hicode, repo, server, configure):
@@ -92,7 +94,7 @@ def test_calls_need_approval(hicode, repo, server, configure, monkeypatch):
     monkeypatch.setenv("HICODE_ALLOW", "mcp__kit__li*")
     run = hicode.run(script, "--trust", yes=False)
     assert (run.code, run.outputs[0]) == (4, "row number 0")
-    monkeypatch.setenv("HICODE_DENY", "mcp__kit__plant*")
+    monkeypatch.setenv("HICODE_DENY", "mcp__kit")
     assert "forbid" in hicode.run(script, "--trust").outputs[1] and not (repo / "tree.txt").exists()
     hicode.run(["Done."], "--trust", "--read-only")
     assert offered(server) == ["mcp__kit__lines"]
@@ -123,7 +125,7 @@ def test_a_call_that_hangs_or_kills_its_server_is_one_error(hicode, configure, m
     monkeypatch.setenv("HICODE_MCP_TIMEOUT", "12")
     run = hicode.run([kit("hang"), kit("lines", count=1), kit("die"), kit("lines", count=1), "Done."], "--trust")
     assert run.code == 0 and "no answer in 12 s" in run.outputs[0] and run.outputs[1] == "row number 0"
-    assert "out of luck" in run.outputs[2] and run.outputs[3].startswith("Error: The MCP server kit failed")
+    assert "out of luck" in run.outputs[2] and run.outputs[3] == "row number 0"  # from a new process
 
 
 def test_an_interrupt_ends_the_call_and_the_server(hicode, repo, configure):
@@ -154,14 +156,53 @@ def test_a_run_without_servers_skills_or_history_imports_none_of_them(hicode, mo
 
 def test_a_schema_with_references_holds_inside_the_schema_of_a_reply():
     tree = {"type": "object", "properties": {"name": {"type": "string"}, "child": {"$ref": "#/$defs/Tree"}}}
-    given = {
+    written = {
         "$defs": {"Tree": tree},
         "properties": {"tree": {"$ref": "#/$defs/Tree"}, "list": {"type": "array"}, "any": True},
     }
-    schema = constrained.schema([ToolSpec("mcp__a__b", "", _parameters(given))], Prompt("", ()))
+    schema = constrained.schema([ToolSpec("mcp__a__b", "", plain(written))], Prompt("", ()))
 
     def is_valid(name):
         reply = {"thought": "", "call": {"tool": "mcp__a__b", "arguments": {"tree": {"name": name, "child": {}}}}}
         return jsonschema.Draft202012Validator(schema).is_valid(reply)
 
     assert is_valid("x" * 1000) and not is_valid(5)
+
+
+TEXT = {"type": "string"}
+BOTH = {"properties": {"a": TEXT, "b": TEXT}, "required": ["a"]}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        BOTH | {"$defs": None},
+        {"properties": {"a": TEXT, "b": {"$ref": "#/properties/a"}}, "required": ["a", "unknown"]},
+        {"$ref": "#/definitions/all", "definitions": {"all": BOTH}},
+        {
+            "allOf": [{"properties": {"a": TEXT}, "required": ["a"]}],
+            "anyOf": [{"properties": {"b": TEXT}, "required": ["b"]}],
+        },
+    ],
+)
+def test_a_schema_keeps_its_parameters(schema):
+    assert plain(schema) == {"type": "object", **BOTH}
+
+
+keys = st.sampled_from(["properties", "required", "allOf", "anyOf", "$ref", "$defs", "a"])
+leaves = st.none() | st.booleans() | st.sampled_from(["#", "#/properties/a", "#/$defs/a", "#/allOf/0", "a"])
+nodes = st.recursive(leaves, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner))
+
+
+@given(st.dictionaries(keys, nodes))
+def test_any_schema_can_be_offered(schema):
+    tools = [ToolSpec("mcp__a__b", "", plain(schema))]
+    assert "mcp__a__b" in constrained.as_text(Prompt("", ()), tools).system
+
+
+def test_long_errors_and_structured_results_are_not_lost(hicode, configure):
+    configure(kit=KIT)
+    script = [kit("table"), kit("table", fail=True), call("recall", query="fault 5000"), "Done."]
+    run = hicode.run(script, "--trust")
+    assert run.outputs[0] == 'Found a row.\n{"rows": ["oak"]}'
+    assert not run.of("tool_result")[1]["ok"] and "step 2: fault 5000" in run.outputs[2]

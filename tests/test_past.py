@@ -47,6 +47,38 @@ def test_an_earlier_subgoal_is_found_down_to_its_steps(hicode, earlier):
     assert hicode.tool(call("recall", session=earlier)) == "1  Locate\n2  Edit\n"
     for arguments in (["wom2bat"], ["wom2bat", "--session", "all"]):
         assert hicode.command("recall", *arguments).out.count("step 2: wom2bat") == 1  # recalls of it do not count
+    assert "Nothing" not in found
+
+
+def test_the_latest_session_is_searched_as_the_others_are(hicode, earlier):
+    assert earlier in hicode.command("recall", "flipping").out
+
+
+def test_files_are_known_by_the_names_that_people_use(hicode, buggy, earlier):
+    write(buggy, {"api/utils.py": ""})
+    paths = ["Dockerfile", "docs/my notes.md", "web/utils.py", "说明.md"]
+    hicode.run([*(call("write", path=path, content="x") for path in paths), "Done."], "--no-verify")
+    for task in (
+        "mend test_calc.py",
+        "mend the Dockerfile",
+        'mend "docs/my notes.md"',
+        "mend utils.py",
+        "mend 说明.md",
+    ):
+        assert notes(hicode.run(["Done."], "--no-verify", task=task)), task
+    hicode.folder = buggy / "api"
+    assert notes(hicode.run(["Done."], "--no-verify", task="mend utils.py")) == []
+
+
+def test_a_repository_is_known_without_its_commits(hicode, buggy, earlier, tmp_path):
+    for command in ("commit --amend -m New", "reflog expire --expire=now --all", "gc --prune=now"):
+        git(buggy, *command.split())
+    assert earlier in search(hicode, "wom2bat")
+    hicode.folder = tmp_path / "unborn"
+    for _ in range(2):
+        git(tmp_path, "init", "unborn")
+        assert notes(hicode.run([call("write", path="main.py", content="x"), "Done."], task="write main.py")) == []
+        shutil.rmtree(hicode.folder)
 
 
 @pytest.mark.parametrize("query", ["rounded wom2bat", "误差", "calc.py", 'sign "add', "add( -sign* ^"])
@@ -61,10 +93,10 @@ def test_a_query_has_no_operators(hicode, earlier, query):
 
 def test_a_test_that_fails_again_brings_its_history(hicode, buggy, earlier):
     write(buggy, {"calc.py": CALC})
-    run = hicode.run([FIX, "Done."], *CHECK)
+    run = hicode.run(FIXING, *CHECK)
     [note] = notes(run)
     assert earlier[-6:] in note and "The sign in add is wrong." in note and "calc.py (changed since)" in note
-    assert note in hicode.prompt(-2) and "The sign in add is wrong." in run.err
+    assert note in hicode.prompt() and "The sign in add is wrong." in run.err
 
 
 def test_a_named_file_or_test_brings_its_history_once(hicode, earlier):

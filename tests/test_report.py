@@ -4,7 +4,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from helpers import FIX, shell
+from helpers import FIX, shell, write
 from scripted import Say, call
 
 from hicode.memory.growth import growth
@@ -101,15 +101,28 @@ def test_the_full_line_is_what_full_history_sends(hicode, repo):
     assert gained(work, "--memory", "full") == (whole, whole) and sent < whole / 4
 
 
-def test_it_is_written_after_undo_and_without_the_workspace_or_its_snapshots(hicode, buggy, tmp_path):
+def test_it_is_written_after_undo_and_without_the_workspace(hicode, buggy, tmp_path):
     session = hicode.run(SCRIPT, "--no-verify").result["session"]
     hicode.command("undo")
     hicode.run(["Nothing to do."], "--continue", "--no-verify")
-    out, hicode.folder = tmp_path / "report.html", tmp_path
+    hicode.folder = tmp_path
     shutil.rmtree(buggy)
-    hicode.command("report", session, "--out", out)
-    assert all(text in out.read_text() for text in ("+made", "Later undo", "Request 2"))
-    shutil.rmtree(Store(buggy).checkpoints)
-    hicode.command("report", session, "--out", out)
-    assert "snapshots are gone" in out.read_text() and "+made" not in out.read_text()
+    page = hicode.command("report", session, "--out", "-").out
+    assert all(text in page for text in ("+made", "Later undo", "Request 2"))
     assert "Cannot write" in hicode.command("report", session, "--out", tmp_path / "no/such.html").err
+
+
+def test_the_diff_has_neither_keys_nor_the_users_edits(hicode, repo, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-0123456789abcdef")
+    write(repo, {"notes.txt": f"{key}\n"})
+    hicode.run([shell("echo first >> notes.txt")], "--max-steps", 1)
+    write(repo, {"notes.txt": f"{key}\nfirst\nthe user's\n"})
+    hicode.run([shell("echo second >> notes.txt"), "Done."], "--continue", task=None)
+    monkeypatch.delenv("OPENAI_API_KEY")
+    page = hicode.command("report", "--out", "-").out
+    assert "+first" in page and "+second" in page and "+the user" not in page and key not in page
+
+
+def test_a_failed_run_shows_how_its_last_check_ended(hicode):
+    hicode.run(["Done."] * 3 + [shell("echo la$((2 + 3))t > notes.txt"), "Done."], "--verify", "rev notes.txt; false")
+    assert "t5al" in hicode.command("report", "--out", "-").out

@@ -35,6 +35,7 @@ def test_skills_are_listed_and_read_on_demand(hicode, repo, home):
     "content",
     [
         skill("a", "Use when: café"),
+        skill("a", ">\n  Use when:\n\n  café", "argument-hint: [a] [b]\n"),
         skill("a", '"Use when: café"'),
         skill("a", ">-\n  Use when:\n  café"),
         skill("a", "Use when: café").replace("\n", "\r\n").encode("utf-8-sig"),

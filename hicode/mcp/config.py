@@ -22,6 +22,7 @@ class Server:
     command: str = ""
     args: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
+    cwd: str = ""
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
 

@@ -5,6 +5,7 @@ import contextlib
 import json
 import logging
 import os
+import re
 import tempfile
 import threading
 from collections.abc import AsyncIterator
@@ -23,6 +24,7 @@ from hicode.mcp.config import Server
 from hicode.text import one_line
 
 CLOSING_SECONDS = 8  # the SDK closes a server's input, then sends SIGTERM, then SIGKILL
+_LOST = re.compile(r"(?i)connection ?closed|session (not found|terminated|expired)|valid session")
 Answer = TypeVar("Answer")
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # or its tracebacks land among ours
@@ -34,6 +36,7 @@ class Connection:
 
     def __init__(self, server: Server, folder: Path, timeout: float) -> None:
         self._server = server
+        self._lost = False
         self._folder = folder
         self._timeout = timeout
         self._stderr = tempfile.TemporaryFile("w+")  # noqa: SIM115 - closed with the connection
@@ -44,21 +47,26 @@ class Connection:
         self._thread = threading.Thread(target=lambda: self._loop.run_until_complete(self._live()), daemon=True)
         self._thread.start()
 
+    @property
+    def broken(self) -> bool:
+        return self._lost or self._ended.done()
+
+    def anew(self) -> "Connection":
+        return Connection(self._server, self._folder, self._timeout)
+
     def tools(self) -> list[types.Tool]:
         return self._answer(self._listed, None)
 
     def call(self, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
         """The result as text, and whether the tool reports an error."""
-        if self._ended.done():
-            raise ToolError(self._ended.result())
         pending = asyncio.run_coroutine_threadsafe(self._client.call_tool(tool, arguments), self._loop)
         try:
             result = self._answer(pending, self._timeout)
         finally:
             pending.cancel()
         text = "\n".join(map(_as_text, result.content))
-        if not text and result.structured_content is not None:
-            text = json.dumps(result.structured_content, ensure_ascii=False)
+        if result.structured_content and not _says_all(text, result.structured_content):
+            text = f"{text}\n{json.dumps(result.structured_content, ensure_ascii=False)}".lstrip()
         return text, bool(result.is_error)
 
     def hang_up(self) -> None:
@@ -76,6 +84,7 @@ class Connection:
         if not pending.done():
             raise ToolError(self._ended.result() if self._ended.done() else self._too_slow())
         if error := pending.exception():
+            self._lost |= bool(_LOST.search(f"{type(error).__name__} {error}"))
             raise ToolError(self._explained(error))
         return pending.result()
 
@@ -106,7 +115,10 @@ class Connection:
                 transport = streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
             else:
                 program = StdioServerParameters(
-                    command=os.path.expanduser(server.command), args=list(server.args), env=server.env, cwd=self._folder
+                    command=os.path.expanduser(server.command),
+                    args=list(server.args),
+                    env=server.env,
+                    cwd=self._folder / os.path.expanduser(server.cwd),
                 )
                 transport = stdio_client(program, self._stderr)
             yield await stack.enter_async_context(Client(transport, validate_tool_results=False))
@@ -121,8 +133,9 @@ class Connection:
         if self._server.url:  # which may hold a token
             return one_line(text.replace(self._server.url, "its url"), 300)
         size = os.fstat(self._stderr.fileno()).st_size
-        said = os.pread(self._stderr.fileno(), 1000, max(0, size - 1000)).decode(errors="replace").strip()
-        return one_line(text, 300) + f"; it last said: {one_line(said.rpartition(chr(10))[2], 200)}" * bool(said)
+        said = os.pread(self._stderr.fileno(), 4000, max(0, size - 4000)).decode(errors="replace").strip()
+        lines = [line for line in said.splitlines() if re.search(r"(?i)error\b.*:", line)] or said.splitlines()
+        return one_line(text, 300) + (f"; it said: {one_line(lines[-1], 200)}" if lines else "")
 
 
 def _as_text(block: types.ContentBlock) -> str:
@@ -132,3 +145,16 @@ def _as_text(block: types.ContentBlock) -> str:
     if isinstance(content, types.ResourceLink):
         return f"[link: {content.uri}]"
     return f"[{content.mime_type or 'binary'} content, which cannot be shown]"
+
+
+def _says_all(text: str, data: object) -> bool:
+    """Most servers repeat their structured result as text, but some give only a caption."""
+    words = set(re.findall(r"\w+", text))
+
+    def covers(value: object) -> bool:
+        if isinstance(value, dict | list):
+            return all(map(covers, value.values() if isinstance(value, dict) else value))
+        forms = [str(value), json.dumps(value), json.dumps(value, ensure_ascii=False)]
+        return any(words.issuperset(re.findall(r"\w+", form)) for form in forms)
+
+    return covers(data)

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hicode.errors import ToolError
-from hicode.mcp import config
+from hicode.mcp import config, schemas
 from hicode.messages import EXTERNAL, ToolSpec
 from hicode.settings import Settings
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 LONGEST_NAME = 64  # that every provider takes
 LONGEST_DESCRIPTION = 2000
-MOST_REFERENCES = 200
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,6 @@ class Offered:
     spec: ToolSpec
     server: str
     tool: str
-    connection: "Connection"
 
 
 class Servers:
@@ -36,6 +34,8 @@ class Servers:
         self._warn = warn
         self._unstarted = {name: entry for name, entry in settings.mcp_servers.items() if not _is_disabled(entry)}
         self._starting: dict[str, Connection] = {}
+        self.connected: dict[str, Connection] = {}
+        self._given_up: set[str] = set()
         self._connections: list[Connection] = []
 
     @property
@@ -50,11 +50,25 @@ class Servers:
                 for tool in connection.tools():
                     if not self._settings.read_only or (tool.annotations and tool.annotations.read_only_hint):
                         description = (tool.description or tool.name)[:LONGEST_DESCRIPTION]
-                        spec = ToolSpec(self._name(name, tool.name), description, _parameters(tool.input_schema))
-                        self.tools[spec.name] = Offered(spec, name, tool.name, connection)
+                        spec = ToolSpec(self._name(name, tool.name), description, schemas.plain(tool.input_schema))
+                        self.tools[spec.name] = Offered(spec, name, tool.name)
+                self.connected[name] = connection
             except ToolError as error:
                 self._leave_out(name, error)
             del self._starting[name]
+
+    def connection(self, name: str) -> "Connection":
+        """One that broke is made anew, until that fails too."""
+        if self.connected[name].broken and name not in self._given_up:
+            self.connected[name].hang_up()
+            self.connected[name] = self.connected[name].anew()
+            self._connections.append(self.connected[name])
+        try:
+            self.connected[name].tools()
+        except ToolError:
+            self._given_up.add(name)
+            raise
+        return self.connected[name]
 
     def close(self) -> None:
         for connection in self._connections:
@@ -95,25 +109,3 @@ class Servers:
 
 def _is_disabled(entry: object) -> bool:
     return isinstance(entry, dict) and (entry.get("disabled") is True or entry.get("enabled") is False)
-
-
-def _parameters(schema: dict[str, Any]) -> dict[str, Any]:
-    """A plain object with its references written out, since some providers refuse anything else."""
-    definitions = {**schema.get("definitions", {}), **schema.get("$defs", {})}
-    allowance = iter(range(MOST_REFERENCES))
-
-    def written_out(node: Any, within: tuple[str, ...]) -> Any:
-        if isinstance(node, list):
-            return [written_out(each, within) for each in node]
-        if not isinstance(node, dict):
-            return node
-        if isinstance(reference := node.get("$ref"), str):
-            name = reference.rpartition("/")[2]
-            target = definitions.get(name) if name not in within and next(allowance, None) is not None else None
-            rest = {key: value for key, value in node.items() if key != "$ref"}
-            return written_out((target if isinstance(target, dict) else {}) | rest, (*within, name))
-        return {key: written_out(value, within) for key, value in node.items()}
-
-    properties = written_out(schema.get("properties") or {}, ())
-    properties = {name: kind if isinstance(kind, dict) else {} for name, kind in properties.items()}
-    return {"type": "object", "properties": properties, "required": schema.get("required") or []}

@@ -49,7 +49,9 @@ class Recall:
         if subgoal is None:
             return _flat(steps)
         if not 1 <= subgoal <= len(self.history.begun):
-            raise ToolError(f"There is no subgoal {subgoal}. {self._extent()}")
+            raise ToolError(
+                f"There is no subgoal {subgoal}. {self._extent()} To find a number as text, give it as query."
+            )
         own = self.history.subgoals[subgoal - 1].events
         members = {id(event) for event in own}
         # A reply that opened the next subgoal may have made calls for this one first.
@@ -92,7 +94,7 @@ class Recall:
                             return
             if found:
                 return
-        yield f"Nothing recorded matches {query!r}. The query is plain text, not a pattern.\n"
+        yield nothing_matches(query)
 
     def _searchable(self, record: Record, whole: bool = True) -> Iterable[str]:
         if isinstance(record, Reply):
@@ -101,6 +103,10 @@ class Recall:
         if (record.tool if isinstance(record, ToolResult) else record.kind) in ("recall", "history"):
             return ()
         return self.outputs(record.output_file) if whole and record.output_file else record.text.split("\n")
+
+
+def nothing_matches(query: str) -> str:
+    return f"Nothing recorded matches {query!r}. The query is plain text, not a pattern.\n"
 
 
 def _flat(steps: Iterable[Step]) -> list[tuple[int, Record]]:

@@ -5,14 +5,16 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from hicode.errors import ToolError, UsageError
 from hicode.events import Checked, Info, Notice
 from hicode.journal import Journal
 from hicode.memory.history import History
-from hicode.memory.recall import Recall
+from hicode.memory.recall import Recall, nothing_matches
 from hicode.past import wording
+from hicode.past.episodes import ANYWHERE
 from hicode.store.log import SessionLog
 from hicode.store.sessions import Store
 from hicode.workspace.files import Files
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 EVERY_SESSION = "all"
 MOST_HITS = 12
+MOST_OWN_LINES = 40
+SHORTEST_ID = 6
 MOST_NAMES = 2000
 NAMED_BY_THE_USER = 3  # against 1 for a test that happens to fail
 
@@ -33,11 +37,12 @@ class Archive:
     log: SessionLog
     history: History
     closed: bool = False  # to all sessions but this one
+    is_running: bool = True
 
     def recall(
         self, session: str | None, subgoal: int | None = None, step: int | None = None, query: str | None = None
     ) -> Iterator[str]:
-        if not session or self.log.id == session:
+        if not session or (self.log.id == session and (subgoal or step is not None or query)):
             return self._raw(self.log, self.history).text(subgoal, step, query)
         if self.closed:
             raise ToolError("Memory of other sessions is switched off. Leave session out.")
@@ -51,7 +56,9 @@ class Archive:
         return self._raw(log, history).text(subgoal, step, query)
 
     def has(self, session: str) -> bool:
-        return any(session in name for name in self._others())
+        return len(session) >= SHORTEST_ID and any(
+            name.endswith(session) for name in os.listdir(self.log.folder.parent)
+        )
 
     def remind(self, journal: Journal, task: str) -> None:
         """Tell the model what was tried before on the files and tests that this turn starts on."""
@@ -77,18 +84,28 @@ class Archive:
                 self._index(with_this=True).update()
 
     def _everywhere(self, query: str) -> Iterator[str]:
-        if hits := self._index().search(query, MOST_HITS) if self._others() else []:
-            yield f"Other sessions, the best {MOST_HITS} matches:\n" if hits[MOST_HITS - 1 :] else "Other sessions:\n"
-            yield from (wording.hit_words(hit, query, self._marked) for hit in hits)
-            yield f"\nSession {self.log.id}:\n"
-        yield from self.recall(None, query=query)
+        hits = self._index(with_this=not self.is_running).search(query, MOST_HITS)
+        yield from (wording.hit_words(hit, query, self._marked) for hit in hits)
+        if len(hits) == MOST_HITS:
+            yield f"These are the best {MOST_HITS}; more words would narrow them.\n"
+        lines = self.recall(None, query=query) if self._is_ours(self.history) else iter([nothing_matches(query)])
+        if not hits:
+            yield from lines
+        elif (first := list(islice(lines, MOST_OWN_LINES))) != [nothing_matches(query)]:
+            yield from [f"\nLines in session {self.log.id}:\n", *first]
+            yield from ["Name that session for the rest.\n"] * (next(lines, None) is not None)
 
-    def _names_in(self, task: str) -> list[str]:
-        words = list(dict.fromkeys(word.rstrip(".:") for word in re.findall(r"[\w./:+-]{3,}", task, re.ASCII)))
-        words += re.findall(r"[\w./-]*[^\W\x00-\x7f][\w./-]*\.\w+", task[:10_000])
-        names = [name for word in words for name in (word, *re.split(":+", word)) if re.search(r"\w[./_A-Z]", name)]
-        paths = [os.path.relpath(self.location.cwd / name, self.location.root) for name in names[:MOST_NAMES]]
-        return names[:MOST_NAMES] + paths
+    def _names_in(self, task: str) -> Iterator[str]:
+        """A word that is a file's path means that file. Another that looks like a name may be any file's or test's."""
+        quoted = re.findall(r"""["'`]([^"'`\n]{1,200})["'`]""", task)
+        words = re.findall(r"[\w./:+-]{2,200}", task) + re.findall(r"[\w./:+-]{2,200}", task, re.ASCII)
+        words = [part for word in words for part in (word.rstrip(".:"), *re.split(":+", word.rstrip(".:")))]
+        root, cwd = self.location.root, self.location.cwd
+        for word in list(dict.fromkeys(quoted + words))[:MOST_NAMES]:
+            if path := next((folder / word for folder in (cwd, root) if os.path.isfile(folder / word)), None):
+                yield os.path.relpath(path, root)
+            elif re.search(r"\w[./_A-Z]", word):
+                yield from (word, ANYWHERE + word)
 
     def _marked(self, paths: list[str], since: float) -> list[str]:
         files = Files(self.location)
@@ -105,9 +122,12 @@ class Archive:
             history = self.history if log.id == self.log.id else History(log.events())
         except UsageError as error:
             raise ToolError(f"{error} Session `{EVERY_SESSION}` with a query searches them.") from None
-        if history.session.head and self.location.lacks([history.session.head]):
+        if not self._is_ours(history):
             raise ToolError(f"Session {log.id} was in another repository, which had this one's path.")
         return log, history
+
+    def _is_ours(self, history: History) -> bool:
+        return not self.location.strangers([history.session.repository])
 
     def _raw(self, log: SessionLog, history: History) -> Recall:
         cwd = self.location.root / history.session.cwd
@@ -116,4 +136,4 @@ class Archive:
     def _index(self, with_this: bool = False) -> "Index":
         from hicode.past.index import Index
 
-        return Index(self.log.workspace, "" if with_this else self.log.id, self.location.lacks)
+        return Index(self.log.workspace, "" if with_this else self.log.id, self.location.strangers)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hicode.events import Checked, Event, Report, ToolResult
@@ -14,6 +14,7 @@ from hicode.text import one_line, some
 
 # How strongly an episode is tied to a file or a test.
 READ, SEEN_FAILING, WORKED_ON = 1, 2, 4
+ANYWHERE = "*/"  # before the last part of a name
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,9 @@ class Record:
 
 
 def records(session: str, events: Iterable[Event]) -> tuple[str, list[Record]]:
-    """The commit that the session started on, and its episodes."""
+    """The repository that the session was in, and its episodes."""
     history, turns = turns_of(events)
-    return history.session.head, [
+    return history.session.repository, [
         _record(session, history, number, turn, subgoal)
         for number, turn in enumerate(turns)
         for subgoal in turn.subgoals
@@ -71,14 +72,11 @@ def _record(session: str, history: History, number: int, turn: Turn, subgoal: Su
         changed,
         sorted(path for path in read if not path.startswith("../")),
     )
-    ties: list[tuple[int, Sequence[str]]] = [
-        (READ, episode.read),
-        (SEEN_FAILING, _failing(subgoal)),
-        (WORKED_ON, changed),
-    ]
+    links = _links(READ, episode.read) | _links(SEEN_FAILING, tests=_failing(subgoal)) | _links(WORKED_ON, changed)
     if changed and turn.result and (check := turn.result.check):
-        ties += [(WORKED_ON, check.fixed + check.still_failing + check.newly_failing + check.skipped_or_gone)]
-    links = {alias: weight for weight, names in ties for name in names for alias in _aliases(name)}
+        links |= _links(
+            WORKED_ON, tests=check.fixed + check.still_failing + check.newly_failing + check.skipped_or_gone
+        )
     summary = [turn.request[:2000], subgoal.title, answer, *(value for _, value in report_rows(report)), *changed]
     steps = Recall(history, lambda name: ()).searchable_steps(subgoal.number)
     return Record(episode, "\n".join(summary), steps, links)
@@ -89,7 +87,8 @@ def _ending(turn: Turn) -> str:
     if turn.result and (check := turn.result.check):
         groups = {"fixed": check.fixed, "still failing": check.still_failing, "broke": check.newly_failing}
         for label, names in groups.items():
-            parts += [f"{label} {some([one_line(_function(name), 50) for name in names], 2)}"] * bool(names)
+            functions = list(dict.fromkeys(one_line(_function(name), 50) for name in names))
+            parts += [f"{label} {some(functions, 2)}"] * bool(names)
     return "; ".join(parts + ["then undone by the user"] * turn.undone)
 
 
@@ -106,9 +105,13 @@ def _function(test: str) -> str:
     return re.split(r"::|\.", re.split(r"[\[ ]", test)[0])[-1]
 
 
-def _aliases(name: str) -> Iterator[str]:
-    """As people name a file or a test: in full, or by its last part."""
-    yield name
-    for short in (posixpath.basename(name), _function(name)):
-        if short != name and "::" not in short and re.search(r"\w[._]\w|[a-z][A-Z]", short):
-            yield short
+def _file_of(test: str) -> str:
+    """pytest names it; unittest names its module, before the class and the method."""
+    return test.partition("::")[0] if "::" in test else "/".join(test.partition(" ")[0].split(".")[:-2]) + ".py"
+
+
+def _links(weight: int, files: Sequence[str] = (), tests: Sequence[str] = ()) -> dict[str, int]:
+    """Under each name that people use: the whole, and the last part."""
+    files = [*files, *map(_file_of, tests)]
+    short = [*map(posixpath.basename, files), *map(_function, tests)]
+    return dict.fromkeys([*files, *tests, *(ANYWHERE + name for name in short)], weight)

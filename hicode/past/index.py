@@ -17,8 +17,8 @@ from hicode.store.log import SessionLog
 VERSION = 1
 MOST_LINKED = 12
 _SCHEMA = (
-    "CREATE TABLE sessions (id TEXT PRIMARY KEY, stamp TEXT, head TEXT)",
-    "CREATE TABLE episodes (id INTEGER PRIMARY KEY, session TEXT, turn INTEGER, time REAL, head TEXT)",
+    "CREATE TABLE sessions (id TEXT PRIMARY KEY, stamp TEXT, repository TEXT)",
+    "CREATE TABLE episodes (id INTEGER PRIMARY KEY, session TEXT, turn INTEGER, time REAL, repository TEXT)",
     "CREATE INDEX by_turn ON episodes (session, turn)",
     "CREATE TABLE links (name TEXT, episode INTEGER, weight INTEGER, PRIMARY KEY (name, episode)) WITHOUT ROWID",
     "CREATE INDEX by_episode ON links (episode)",
@@ -28,7 +28,7 @@ _SCHEMA = (
 # Scripts that are written without spaces get an unseen one around each character, or a sentence would be one word.
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 _GAP, _NEXT_STEP = "\u200b", "\x1e"
-_OURS = "episodes.session != :current AND episodes.head NOT IN (SELECT value FROM json_each(:foreign))"
+_OURS = "episodes.session != :current AND episodes.repository NOT IN (SELECT value FROM json_each(:foreign))"
 
 Found = TypeVar("Found")
 
@@ -41,11 +41,11 @@ class Hit:
 
 @dataclass(frozen=True)
 class Index:
-    """Of one workspace's sessions but the `current` one. `foreign` picks out commits of some other repository."""
+    """Of one workspace's sessions but the `current` one. `foreign` picks out other repositories."""
 
     folder: Path
     current: str = ""
-    foreign: Callable[[list[str]], list[str]] = lambda commits: []
+    foreign: Callable[[list[str]], list[str]] = lambda identities: []
 
     def update(self) -> None:
         self._query(lambda database: None)
@@ -83,8 +83,8 @@ class Index:
         return self._query(turns)
 
     def _scope(self, database: sqlite3.Connection) -> dict[str, object]:
-        heads = [head for (head,) in database.execute("SELECT DISTINCT head FROM sessions WHERE head != ''")]
-        return {"current": self.current, "foreign": json.dumps(self.foreign(heads))}
+        identities = [repository for (repository,) in database.execute("SELECT DISTINCT repository FROM sessions")]
+        return {"current": self.current, "foreign": json.dumps(self.foreign(identities))}
 
     def _query(self, ask: Callable[[sqlite3.Connection], Found]) -> Found:
         path = self.folder / "episodes.sqlite"
@@ -144,12 +144,12 @@ def _remove(database: sqlite3.Connection, session: str) -> None:
 
 def _add(database: sqlite3.Connection, log: SessionLog, stamp: str) -> None:
     try:
-        head, found = records(log.id, log.events())
+        repository, found = records(log.id, log.events())
     except (UsageError, OSError):  # `hicode sessions` shows it as unreadable
-        head, found = "", []
-    database.execute("INSERT INTO sessions VALUES (?, ?, ?)", (log.id, stamp, head))
+        repository, found = "", []
+    database.execute("INSERT INTO sessions VALUES (?, ?, ?)", (log.id, stamp, repository))
     for record in found:
-        place = (log.id, record.episode.turn, record.episode.time, head)
+        place = (log.id, record.episode.turn, record.episode.time, repository)
         row = database.execute("INSERT INTO episodes VALUES (NULL, ?, ?, ?, ?)", place).lastrowid
         steps = "".join(f"{_NEXT_STEP}{number}\n{text.replace(_NEXT_STEP, ' ')}" for number, text in record.steps)
         texts = (row, json.dumps(vars(record.episode)), _spaced(record.summary), _spaced(steps))

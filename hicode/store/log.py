@@ -52,6 +52,12 @@ class SessionLog:
         except FileNotFoundError:
             yield "[This output is no longer on disk.]\n"
 
+    def store_output(self, text: str) -> str:
+        path = self.outputs / f"{os.urandom(5).hex()}.txt"
+        path.touch(0o600)
+        path.write_text(text, encoding="utf-8", errors="replace")
+        return path.name
+
     def lock(self) -> None:
         """Become the one writer. The kernel lets go of the lock however this process ends."""
         descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)

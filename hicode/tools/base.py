@@ -44,6 +44,7 @@ class Output:
     change: FileChange | None = None
     diff: str = ""
     tests: Tests | None = None
+    ok: bool = True
 
 
 class Tool:

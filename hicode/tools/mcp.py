@@ -1,10 +1,11 @@
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from hicode.errors import ToolError
-from hicode.mcp.servers import Offered
-from hicode.text import clip
+from hicode.mcp.servers import Offered, Servers
 from hicode.tools.base import Context, Output, Tool, captured
 
 
@@ -13,17 +14,23 @@ class External(Tool):
     """A call to an MCP server, which checks the arguments itself."""
 
     writes = True
+    servers: Servers
     offered: Offered
     arguments: dict[str, Any]
 
     def run(self, context: Context) -> Output:
         offered = self.offered
+        with self._naming_the_server():
+            connection = self.servers.connection(offered.server)
         context.approval.external(offered.spec.name, json.dumps(self.arguments, indent=2, ensure_ascii=False))
-        try:
-            answer, failed = offered.connection.call(offered.tool, self.arguments)
-        except ToolError as error:
-            raise ToolError(f"The MCP server {offered.server} failed: {error}.") from None
-        if failed:
-            raise ToolError(clip(answer, context.limit) or "The tool failed, and did not say why.")
+        with self._naming_the_server():
+            answer, failed = connection.call(offered.tool, self.arguments)
         text, output_file = captured(context.shell.capture_of(answer, context.limit), context.journal.memory.history)
-        return Output(text or "[no output]", output_file=output_file)
+        return Output("Error: " * failed + (text or "[no output]"), output_file=output_file, ok=not failed)
+
+    @contextmanager
+    def _naming_the_server(self) -> Iterator[None]:
+        try:
+            yield
+        except ToolError as error:
+            raise ToolError(f"The MCP server {self.offered.server} failed: {error}.") from None

@@ -48,15 +48,15 @@ class Toolbox:
         for index, call in enumerate(calls):
             started = time.monotonic()
             try:
-                self._record(call, self._run(call), True, started)
+                self._record(call, self._run(call), started)
             except ToolError as error:
-                self._record(call, Output(f"Error: {error}"), False, started)
+                self._record(call, Output(f"Error: {error}", ok=False), started)
             except Stop as stop:
                 answered = {result.call_id for result in self.context.journal.memory.history.step.results}
                 for each in calls[index:]:
                     fate = "It may have run in part." if each is call and not stop.before_start else "It did not run."
                     if each.id not in answered:
-                        self._record(each, Output(f"{stop.reason} {fate}"), False, started)
+                        self._record(each, Output(f"{stop.reason} {fate}", ok=False), started)
                 raise
 
     def _run(self, call: Call) -> Output:
@@ -72,13 +72,13 @@ class Toolbox:
 
     def _parse(self, call: Call) -> Tool:
         if offered := self._servers.tools.get(call.name):
-            return External(offered, arguments.as_object(offered.spec, call.arguments))
+            return External(self._servers, offered, arguments.as_object(offered.spec, call.arguments))
         if call.name not in self._tools:
             names = some([*self._tools, *self._servers.tools], 40)
             raise ToolError(f"There is no tool {one_line(call.name, 60)!r}. The tools are: {names}.")
         return arguments.parse(self._tools[call.name], call.arguments)
 
-    def _record(self, call: Call, output: Output, ok: bool, started: float) -> None:
+    def _record(self, call: Call, output: Output, started: float) -> None:
         journal = self.context.journal
         step, seconds = journal.memory.history.step.number, round(time.monotonic() - started, 3)
-        journal.record(ToolResult(step, call.id, call.name, ok=ok, seconds=seconds, **vars(output)))
+        journal.record(ToolResult(step, call.id, call.name, seconds=seconds, **vars(output)))

@@ -141,15 +141,14 @@ def recall(
 
 
 def report(
-    out: Annotated[Path, Option(metavar="FILE.html", help="Where to write it.")],
+    out: Annotated[Path, Option(metavar="FILE.html", help="Where to write it; - is standard output.")],
     session: SessionId = None,
     folder: Folder = Path(),
 ) -> None:
     """Write a session as one web page: outcome, diff, subgoals and context size."""
     from hicode.ui import stored
-    from hicode.ui.report.command import write_report
 
-    write_report(stored.store_of(folder).find(session), out)
+    stored.report(folder, session, out)
 
 
 def batch(

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal
@@ -88,7 +87,8 @@ def _extensions(settings: Settings, location: Location) -> Iterator[Finding]:
     with closing(Servers(settings, location.root, problems.append)) as servers:
         if servers.pending:
             servers.connect()
-        for name, count in Counter(tool.server for tool in servers.tools.values()).items():
+        for name in servers.connected:
+            count = sum(tool.server == name for tool in servers.tools.values())
             yield "ok", "MCP", f"{name}, with {counted(count, 'tool')}"
     yield from (("FAIL", "MCP", problem) for problem in problems)
 

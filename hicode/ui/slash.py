@@ -99,8 +99,10 @@ class Commands:
             raise UsageError("Give a subgoal's number (see /subgoals), or text to find.")
         archive = replace(self._context.archive, closed=False)  # the user may look, whatever the model may
         session, _, number = what.rpartition(" ")
-        if not (number.isdecimal() and (not session or (len(session) >= 4 and archive.has(session)))):
-            self._say(clip("".join(archive.recall(EVERY_SESSION, query=what)), 16_000).rstrip())
+        is_session = archive.has(what)
+        if is_session or not (number.isdecimal() and (not session or archive.has(session))):
+            found = archive.recall(what) if is_session else archive.recall(EVERY_SESSION, query=what)
+            self._say(clip("".join(found), 16_000).rstrip())
             return
         pieces = list(archive.recall(session, int(number)))
         self._say("".join(pieces).rstrip())

@@ -107,6 +107,21 @@ def show(folder: Path, session: str | None, as_json: bool) -> None:
             screen(event)
 
 
+def report(folder: Path, session: str | None, out: Path) -> None:
+    from hicode.ui.report.page import page
+
+    log = store_of(folder).find(session)
+    html = page(list(log.events()), log.output_lines).encode()
+    if str(out) == "-":
+        sys.stdout.buffer.write(html)
+        return
+    try:
+        out.write_bytes(html)
+    except OSError as error:
+        raise UsageError(f"Cannot write {out}: {error.strerror}. Name a file in a folder that exists.") from None
+    print(printable(f"Wrote {out}."), file=sys.stderr)
+
+
 def recall(folder: Path, session: str | None, what: str, step: int | None, query: str | None) -> None:
     subgoal = int(what) if what.isdecimal() else None
     query = query or (what if subgoal is None else None)
@@ -116,12 +131,10 @@ def recall(folder: Path, session: str | None, what: str, step: int | None, query
         session, scope = None, EVERY_SESSION
     log = Store(location.root).find(session)
     history = History(log.events())
-    if scope and history.session.head and location.lacks([history.session.head]):
-        log, history = SessionLog(log.folder.with_name("none")), History()  # the latest was in another repository
     if whole and not (query or scope):
         print(printable("\n".join(f"{each.number}  {each.title}" for each in history.begun)))
         return
     if not scope:
         location = Location(Path(history.session.root), Path(history.session.cwd))
-    for piece in Archive(location, log, history).recall(scope, subgoal, step, query):
+    for piece in Archive(location, log, history, is_running=False).recall(scope, subgoal, step, query):
         sys.stdout.write(printable(piece))

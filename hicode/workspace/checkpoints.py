@@ -127,9 +127,8 @@ class Checkpoints:
     def patch(self, old: str, new: str, paths: Collection[str], binary: bool = True) -> bytes:
         tree = self.blend(old, new, paths)
         # With an index, git would read the live files where they look the same.
-        return self.git(
-            "diff-tree", "-r", "--binary" if binary else "-p", old, tree, GIT_INDEX_FILE=str(self._store / "no-index")
-        )
+        form = ["--binary"] if binary else ["-p", "-M100%"]
+        return self.git("diff-tree", "-r", *form, old, tree, GIT_INDEX_FILE=str(self._store / "no-index"))
 
     def blend(self, old: str, new: str, paths: Collection[str]) -> str:
         """The tree `old`, with these paths as they are in `new`."""

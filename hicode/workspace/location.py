@@ -20,7 +20,7 @@ class Location:
     root: Path
     cwd: Path
     git_folders: tuple[Path, ...] = ()  # this work tree's, then the one that all work trees share; none outside git
-    head: str = ""
+    identity: str = ""  # a mark of this clone, a space, and the commit that is checked out; either may be missing
 
     @classmethod
     def find(cls, folder: Path) -> "Location":
@@ -35,16 +35,18 @@ class Location:
         # A folder that the repository around it ignores is no part of that repository.
         if root != cwd and (root not in cwd.parents or _git(root, "check-ignore", "-q", str(cwd)).returncode == 0):
             return cls(cwd, cwd)
-        return cls(root, cwd, tuple(git_folders), "".join(lines[3:]))
+        return cls(root, cwd, tuple(git_folders), f"{_clone_mark(git_folders[1])} {''.join(lines[3:])}")
 
-    def lacks(self, commits: list[str]) -> list[str]:
-        """Those that this repository does not have. A path alone cannot tell it from one that was there before."""
-        asked = [commit for commit in commits if commit != self.head]
-        if not (asked and self.git_folders):
-            return asked
-        answers = _git(self.root, "cat-file", "--batch-check", stdin="\n".join(asked).encode()).stdout.decode()
-        present = {line.split()[0] for line in answers.splitlines() if " commit " in line}
-        return [commit for commit in asked if commit not in present]
+    def strangers(self, identities: list[str]) -> list[str]:
+        """Those of other repositories, which may once have had this path: another clone, on a commit unknown here."""
+        own = self.identity.partition(" ")[0]
+        others = [each for each in identities if each != self.identity and not (own and each.startswith(f"{own} "))]
+        commits = "".join(f"{each.partition(' ')[2]}\n" for each in others).encode()
+        if not (commits.strip() and self.git_folders):
+            return others
+        answers = _git(self.root, "cat-file", "--batch-check", stdin=commits).stdout.decode().splitlines()
+        known = {line.split()[0] for line in answers if " commit " in line}
+        return [each for each in others if each.partition(" ")[2] not in known]
 
     def folders(self) -> list[Path]:
         """From the working folder up to the root."""
@@ -70,6 +72,13 @@ class Location:
                     found.append((self.shown(path), read_document(path)))
                     break
         return found
+
+
+def _clone_mark(git_folder: Path) -> str:
+    try:
+        return str((git_folder / "description").stat().st_ctime_ns)  # git writes it once, with the repository
+    except OSError:
+        return ""
 
 
 def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:

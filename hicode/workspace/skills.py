@@ -17,6 +17,7 @@ MOST_SKILLS = 100
 DESCRIPTIONS_CHARACTERS = 8000
 LONGEST_DESCRIPTION = 1024
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n---[ \t]*$", re.DOTALL | re.MULTILINE)
+_FIELD = re.compile(r"(?m)^([\w-]+):(.*(?:\n(?:[ \t].*)?$)*)")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Skill:
     name: str
     description: str
     path: str
+    hidden: bool
 
 
 def listing(location: Location, warn: Callable[[str], None]) -> str:
@@ -31,13 +33,14 @@ def listing(location: Location, warn: Callable[[str], None]) -> str:
     skills: dict[str, Skill] = {}
     for path in _files(location):
         try:
-            if skill := _read(path, location.shown(path)):
-                skills.setdefault(skill.name, skill)
+            skill = _read(path, location.shown(path))
+            skills.setdefault(skill.name, skill)
         except UsageError as error:
             warn(f"A skill is left out. {error}")
-    if len(skills) > MOST_SKILLS:
-        warn(f"There are {len(skills)} skills; the model is told of the nearest {MOST_SKILLS}.")
-    listed = list(skills.values())[:MOST_SKILLS]
+    listed = [skill for skill in skills.values() if not skill.hidden]
+    if len(listed) > MOST_SKILLS:
+        warn(f"There are {len(listed)} skills; the model is told of the nearest {MOST_SKILLS}.")
+    listed = listed[:MOST_SKILLS]
     width = min(LONGEST_DESCRIPTION, DESCRIPTIONS_CHARACTERS // max(1, len(listed)))
     return "\n".join(f"- {skill.name} ({skill.path}): {one_line(skill.description, width)}" for skill in listed)
 
@@ -56,18 +59,20 @@ def _files(location: Location) -> list[Path]:
     return list(dict.fromkeys([path for path in own if path.resolve().is_relative_to(location.root)] + personal))
 
 
-def _read(path: Path, shown: str) -> Skill | None:
+def _read(path: Path, shown: str) -> Skill:
+    found = _FRONT_MATTER.match(read_document(path).replace("\r\n", "\n"))
+    fields = {key: _value(text) for key, text in _FIELD.findall(found[1] if found else "")}
+    if not fields.get("description"):
+        raise UsageError(f"{shown} needs front matter between --- lines, with a description.")
+    hidden = fields.get("disable-model-invocation", "").lower().startswith("true")
+    return Skill(one_line(fields.get("name") or path.parent.name, 64), fields["description"], shown, hidden)
+
+
+def _value(text: str) -> str:
+    """Unquoted text is taken as written: people put colons and # in it, which other agents let pass."""
     import yaml
 
-    found = _FRONT_MATTER.match(read_document(path).replace("\r\n", "\n"))
-    head = found[1] if found else ""
-    try:
-        fields = yaml.load(head, yaml.BaseLoader)  # which builds nothing but strings, lists and maps
-    except (yaml.YAMLError, RecursionError):  # most often a colon in the description, which other agents let pass
-        fields = dict(re.findall(r"(?m)^([\w-]+):[ \t]*(.*(?:\n[ \t]+.*)*)", head))
-    texts = {key: value for key, value in fields.items() if isinstance(value, str)} if isinstance(fields, dict) else {}
-    if not texts.get("description", "").strip():
-        raise UsageError(f"{shown} needs front matter between --- lines, with a description.")
-    if texts.get("disable-model-invocation", "").strip().lower() == "true":
-        return None
-    return Skill(one_line(texts.get("name") or path.parent.name, 64), texts["description"], shown)
+    if (text := text.strip())[:1] in ("'", '"', ">", "|"):
+        with contextlib.suppress(yaml.YAMLError):
+            return str(yaml.load(f"key: {text}", yaml.BaseLoader)["key"]).strip()
+    return text

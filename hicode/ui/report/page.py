@@ -3,20 +3,21 @@
 import json
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hicode.events import Call, Checked, Event, Info, Notice, Reply, Restored, ToolResult
 from hicode.memory.growth import growth
 from hicode.memory.history import History, Subgoal
+from hicode.memory.recall import Outputs
 from hicode.memory.summary import exit_words, fact_rows, observe, report_rows, tests_words
 from hicode.memory.turns import Turn, turns_of
-from hicode.text import clip, counted, lines_of, one_line, some
+from hicode.text import counted, one_line, some
 from hicode.ui import blocks
 from hicode.ui.report.chart import chart
+from hicode.ui.report.diffs import changes, diff
 from hicode.ui.report.markup import Markup, tag
 
-LONGEST_DIFF = 1_000_000
 HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -24,7 +25,7 @@ HEAD = """<!doctype html>
 Rows = Sequence[tuple[str, str]]
 
 
-def page(events: Sequence[Event], patch_of: Callable[[Turn], str]) -> str:
+def page(events: Sequence[Event], outputs: Outputs) -> str:
     history, turns = turns_of(events)
     session, points = history.session, growth(events)
     title = one_line(turns[0].request, 100) if turns else "An empty session"
@@ -40,7 +41,7 @@ def page(events: Sequence[Event], patch_of: Callable[[Turn], str]) -> str:
             heading = [tag("h2.turn", f"Request {number}"), tag("pre", turn.request), _outcome(turn)]
         elif turn.request != title:
             heading = [tag("h2", "Request"), tag("pre", turn.request)]
-        body.append(tag("section", heading, _turn(history, turn, patch_of(turn))))
+        body.append(tag("section", heading, _turn(history, turn, outputs)))
     style = Markup((Path(__file__).parent / "style.css").read_text(encoding="utf-8"))
     return f"{HEAD}{tag('title', f'hicode: {title}')}\n{tag('style', style)}\n{tag('main', body)}\n</html>\n"
 
@@ -51,7 +52,7 @@ def _outcome(turn: Turn) -> Markup:
     return tag("p.outcome", tag(f"b.{mood.get(turn.outcome, 'bad')}", turn.outcome), " ", _spans(reason))
 
 
-def _turn(history: History, turn: Turn, patch: str) -> Iterator[Markup]:
+def _turn(history: History, turn: Turn, outputs: Outputs) -> Iterator[Markup]:
     rows: list[tuple[str, str]] = []
     if result := turn.result:
         yield from [tag("h2", "Answer"), tag("p.prose", _spans(result.answer.strip()))] if result.answer else []
@@ -62,13 +63,11 @@ def _turn(history: History, turn: Turn, patch: str) -> Iterator[Markup]:
             rows.append((f"Later {event.action}", some([edit.path for edit in event.edits], 50)))
     warnings = dict.fromkeys(event.text for event in turn.events if isinstance(event, Info) and event.warning)
     yield _table(rows + [("Warning", text) for text in list(warnings)[:20]])
+    runs = [event for event in turn.events if isinstance(event, Checked) and not event.first]
+    if runs and runs[-1].output:
+        yield from [tag("h2", "How the last check ended"), tag("pre", runs[-1].output)]
     yield tag("h2", "Diff")
-    files = list(filter(None, re.split(r"(?m)^(?=diff --git )", clip(patch, LONGEST_DIFF))))
-    for text in files:
-        name = text.partition("\n")[0].rpartition(" b/")[2]
-        is_open = len(patch) < 20_000 or (len(files) == 1 and len(patch) < 100_000)
-        yield tag("details", tag("summary", tag("code", name)), _diff(text), open="open" * is_open)
-    yield from [] if files else [tag("p.dim", "No files changed.")]
+    yield from changes(turn, outputs)
     yield from [tag("h2", "Subgoals")] * bool(turn.subgoals)
     yield from (_subgoal(history, subgoal) for subgoal in turn.subgoals)
 
@@ -107,7 +106,7 @@ def _steps(history: History, subgoal: Subgoal) -> Iterator[Markup]:
             case ToolResult():
                 note = exit_words(event.exit_code) if event.command is not None else "" if event.ok else "not done"
                 yield _call(calls[event.call_id], note)
-                yield _diff(event.diff) if event.diff else tag("pre", event.text)
+                yield diff(event.diff) if event.diff else tag("pre", event.text)
             case Notice():
                 yield tag("pre.notice", event.text)
             case Checked():
@@ -123,13 +122,6 @@ def _call(call: Call, note: str) -> Markup:
     except (ValueError, AttributeError, RecursionError):
         arguments = call.arguments
     return tag("p.call", tag("b", f"{call.name} "), arguments, " ", tag("span.dim", note))
-
-
-def _diff(text: str) -> Markup:
-    start = re.search(r"(?m)^@@", text)
-    kinds = {"+": "span.added", "-": "span.removed", "@": "span.dim"}
-    lines = lines_of(text[start.start() if start else 0 :])
-    return tag("pre.diff", [tag(kinds.get(line[:1], "span"), line + "\n") for line in lines])
 
 
 def _table(rows: Rows) -> Markup:
