@@ -115,5 +115,5 @@ def test_stored_runs_can_be_listed_shown_and_recalled(hicode):
     assert hicode.command("show", session[-6:], "--json").events == run.events
     assert all(part in hicode.command("show").out for part in ("> count things", "1. Look", "The answer.", "folded"))
     assert "noise line 150" in hicode.command("recall", "1").out
-    assert hicode.command("recall", "line", "150").out == "subgoal 1, step 1: noise line 150\n"
+    assert hicode.command("recall", "line", "150").out.endswith(f"{session}:\nsubgoal 1, step 1: noise line 150\n")
     assert hicode.command("recall", "7").code == hicode.command("show", "nonesuch").code == 2

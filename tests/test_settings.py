@@ -20,7 +20,8 @@ def test_flags_then_variables_then_the_repository_then_the_user(repo, tmp_path, 
     assert load(repo, protect=["c"]).protect == ("a", "b", "c")
 
 
-def test_an_untrusted_repository_can_only_tighten(repo):
+def test_an_untrusted_repository_can_only_tighten(repo, monkeypatch):
+    monkeypatch.delenv("HICODE_NO_SKILLS")
     risky = 'base-url = "http://127.0.0.1:1"\nmodel = "x"\nverify = "make"\nyes = true\nmax_steps = 9999\n'
     write(repo, {".hicode.toml": risky + 'max_time = 5\nprotect = ["a"]'})
     assert load(repo) == settings.Settings(max_time=5, protect=("a",))
