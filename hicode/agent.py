@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from hicode.asking import Asker
+from hicode.background import in_background
 from hicode.changes import Changes
 from hicode.errors import ToolError
 from hicode.events import Activity, Notice, Outcome, Report, Result, Usage, UserMessage
@@ -77,7 +78,8 @@ class Agent:
             self.journal.record(
                 Notice("log", notice("log-kept", lines=log.count("\n")), capture.path.name if capture.path else None)
             )
-        if not conversational:
+        if self.verifier.command and not conversational:
+            in_background(self.asker.model.load)  # the SDK loads while the tests run
             self.verifier.first_run()
         self.toolbox.context.archive.remind(self.journal, task)
 

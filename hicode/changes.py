@@ -1,13 +1,13 @@
 """What a turn has changed on disk, by whatever tool."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
+from hicode.background import in_background
 from hicode.events import Checkpoint, Edit, FileChange, Info, Reply, ToolResult
 from hicode.interrupts import Stop, shielded
 from hicode.journal import Journal
@@ -62,17 +62,17 @@ class Changes:
             tree = self.checkpoints.blend(last.tree, tree, {change.path for change in changed})
         journal.record(Checkpoint(tree, "end", tuple(changed), self._stored_diff(tree, changed)))
 
-    def prepare(self) -> None:
-        """Start on the turn's first checkpoint while the model thinks."""
+    def prepare(self, delay: float = 0.05) -> None:
+        """Start on the turn's first checkpoint while the model thinks, once the request is out."""
         if self._starting is None and not self._has_start:
-            self._starting = _in_background(self.checkpoints.begin)
+            self._starting = in_background(self.checkpoints.begin, delay)
 
     def before_writing(self, anywhere: bool, any_time: bool = False) -> None:
         self._jobs_ran |= any_time
         self._may_differ = True
         self._commands_ran = anywhere or self._jobs_ran or (self._commands_ran and self._has_start)
         if not self._has_start:
-            self.prepare()
+            self.prepare(delay=0)
             assert self._starting
             self._record(self._starting.result, "start")
             self._starting, self._has_start = None, True
@@ -180,17 +180,3 @@ def _stopping_on_failure() -> Iterator[None]:
 def _change_time(path: Path) -> float:
     """For a file that is gone, its folder's."""
     return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime
-
-
-def _in_background(work: Callable[[], str]) -> Future[str]:
-    """Unlike an executor's, this thread does not hold up the exit."""
-    future: Future[str] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future

@@ -86,9 +86,8 @@ class Verifier:
         return judgement if self._rounds <= MOST_ROUNDS else Judgement(judgement.problem)
 
     def _judge_protected(self) -> Judgement | None:
-        protected = self._context.files.protected
         changes = self._changes.so_far(with_the_checks=True) if self._settings.protect else ()
-        if paths := [change.path for change in changes if protected.match_file(change.path)]:
+        if paths := [change.path for change in changes if self._context.files.is_protected(change.path)]:
             shown = some([self._journal.memory.history.shown(path) for path in paths], 20)
             feedback = Notice("protect", notice("protected-changed", paths=shown))
             return Judgement(f"Protected files changed: {some(paths, 5)}.", feedback)

@@ -3,10 +3,10 @@
 import re
 import signal
 import sys
-import threading
 
 from hicode import __version__
 from hicode.assembly import open_agent, open_session
+from hicode.background import in_background
 from hicode.errors import ToolError, UsageError
 from hicode.events import Result
 from hicode.interrupts import Stop, stoppable
@@ -62,9 +62,7 @@ def _read_and_run(commands: Commands, location: Location) -> None:
     editor = line_editor(
         Commands.meanings(), location.cwd, history, secrets(), lambda: footer(agent, screen.console.width)
     )
-    loading = threading.Timer(0.2, agent.asker.model.load)  # once the prompt is up
-    loading.daemon = True
-    loading.start()
+    in_background(agent.asker.model.load, delay=0.2)  # once the prompt is up
     while not commands.leaving:
         try:
             screen.print("")

@@ -4,9 +4,8 @@ import difflib
 import os
 import re
 import stat
+from collections.abc import Callable, Sequence
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
 
 from hicode.errors import ToolError, UsageError
 from hicode.text import REDACTED, clip, lines_of
@@ -30,11 +29,20 @@ def unified_diff(old: str, new: str, context: int = 3) -> str:
     )
 
 
+def path_matcher(patterns: Sequence[str]) -> Callable[[str | Path], bool]:
+    """By the rules of .gitignore. A bad pattern is a ValueError."""
+    if not patterns:
+        return lambda path: False
+    from pathspec import GitIgnoreSpec  # most runs have no patterns, and start sooner without it
+
+    return GitIgnoreSpec.from_lines(patterns).match_file
+
+
 class Files:
     def __init__(self, location: Location, protect: tuple[str, ...] = ()) -> None:
         self.location = location
         try:
-            self.protected = GitIgnoreSpec.from_lines(protect)
+            self.is_protected = path_matcher(protect)
         except ValueError as error:
             raise UsageError(f"protect takes .gitignore patterns: {error}") from None
         self._seen: dict[Path, str] = {}
@@ -60,7 +68,7 @@ class Files:
         inside = target.relative_to(root)
         if ".git" in (part.lower() for part in inside.parts):
             raise ToolError(f"{path} belongs to git itself and cannot be written.")
-        if self.protected.match_file(inside):
+        if self.is_protected(inside):
             raise ToolError(f"{path} is protected by the user and must not change. Find another way.")
         if target.is_file() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
             raise ToolError(f"{path} is read-only.")

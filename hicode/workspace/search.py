@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from pathspec import GitIgnoreSpec
-
 from hicode.errors import ToolError
+from hicode.workspace.files import path_matcher
 from hicode.workspace.location import Location, environment_without_git
 
 SECONDS = 60
@@ -125,11 +124,11 @@ def _glob_filter(glob: str | None, base: Path, location: Location) -> Callable[[
         return lambda path: True
     patterns = _expand_braces(glob.removeprefix("./"))
     try:
-        spec = GitIgnoreSpec.from_lines(["*", *patterns] if glob.startswith("!") else patterns)
+        matches = path_matcher(["*", *patterns] if glob.startswith("!") else patterns)
     except ValueError:
         raise ToolError(f"{glob!r} is not a valid glob. Try one like *.py or src/**/*.ts.") from None
     agree = all if glob.startswith("!") else any
-    return lambda path: agree(spec.match_file(os.path.relpath(path, start)) for start in (base, location.cwd))
+    return lambda path: agree(matches(os.path.relpath(path, start)) for start in (base, location.cwd))
 
 
 def _expand_braces(glob: str) -> list[str]:
