@@ -1,6 +1,8 @@
 """A model inside this process, through llama.cpp: no key and no server."""
 
 import importlib.util
+import json
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,7 +11,7 @@ from typing import Any
 
 from hicode.errors import UsageError
 from hicode.events import Usage
-from hicode.messages import Prompt, ToolSpec
+from hicode.messages import EXTERNAL, Prompt, ToolSpec
 from hicode.models import chat, constrained
 from hicode.models.base import Completion, Overflow, ProviderError
 from hicode.models.providers import OTHER
@@ -61,11 +63,10 @@ class EmbeddedModel:
 
     def complete(self, prompt: Prompt, tools: Sequence[ToolSpec], on_text: Callable[[str], None]) -> Completion:
         body = chat.body(Request(OTHER, self.name, constrained.as_text(prompt, tools), ()))
-        form = {"type": "json_object", "schema": constrained.schema(tools, prompt)}
         try:
             chunks = self._llama.create_chat_completion(
                 body["messages"],
-                response_format=form,
+                grammar=self._grammar(prompt, tools),
                 max_tokens=prompt.reply_tokens,
                 temperature=0.7,
                 top_p=0.8,
@@ -79,6 +80,21 @@ class EmbeddedModel:
             raise ProviderError(f"llama.cpp failed: {error}.") from None
         written = len(self._llama.tokenize(completion.text.encode(errors="replace"), add_bos=False))
         return constrained.from_text(replace(completion, usage=Usage(max(0, self._llama.n_tokens - written), written)))
+
+    def _grammar(self, prompt: Prompt, tools: Sequence[ToolSpec]) -> Any:
+        """The bindings crash the process on a grammar that llama.cpp refuses, so none may reach them."""
+        import llama_cpp
+
+        loose = {"type": "object"}  # an MCP server's schema could hold anything
+        tools = [replace(tool, parameters=loose) if tool.name.startswith(EXTERNAL) else tool for tool in tools]
+        text = llama_cpp.llama_grammar.json_schema_to_gbnf(json.dumps(constrained.schema(tools, prompt)))
+        # They write a longest length as that many nested groups, and llama.cpp takes 256.
+        text = re.sub(r"(\(char ?)+(\)\?)+", lambda nest: f"char{{0,{nest[0].count('char')}}}", text)
+        vocabulary = llama_cpp.llama_model_get_vocab(self._llama.model)
+        if not (trial := llama_cpp.llama_sampler_init_grammar(vocabulary, text.encode(), b"root")):
+            raise ProviderError("llama.cpp refuses the tools' grammar. Run llama-server, and pass --base-url.")
+        llama_cpp.llama_sampler_free(trial)
+        return llama_cpp.LlamaGrammar.from_string(text, verbose=False)
 
 
 def model_file(name: str) -> Path:
