@@ -67,12 +67,18 @@ def connect(settings: Settings) -> Model:
     return RemoteModel(endpoint.resolve(settings), settings)
 
 
-def location_of(log: SessionLog) -> Location:
+def reopen(here: Location, wanted: str | None) -> tuple[SessionLog, Location]:
+    """A stored session that is to change files again, and where it does so."""
+    log = Store(here.root).find(wanted)
     header = next(log.events(), None)
     if not isinstance(header, Session):
         raise UsageError(f"Session {log.id} is empty. Start a new one.")
+    if wanted is None and here.strangers([header.repository]):
+        raise UsageError(
+            f"The latest session, {log.id}, was in another repository that had this path. Name it to use it anyway."
+        )
     location = Location.find(Path(header.cwd))
-    return location if str(location.root) == header.root else Location(Path(header.root), location.cwd)
+    return log, location if str(location.root) == header.root else Location(Path(header.root), location.cwd)
 
 
 @contextmanager

@@ -196,9 +196,5 @@ def _problem(checked: Checked, verdict: Verdict) -> str:
         return f"{counted(len(verdict.skipped_or_gone), 'failing test')} got skipped or removed, not fixed."
     if checked.exit_code == 0:
         return f"The check `{checked.command}` exits 0, but its tests fail."
-    how = (
-        "ran out of time (setting: verify_timeout)"
-        if checked.exit_code is None
-        else f"fails (exit {checked.exit_code})"
-    )
-    return f"The check `{checked.command}` {how}."
+    known = {None: "ran out of time (setting: verify_timeout)", 127: "names a program that was not found (exit 127)"}
+    return f"The check `{checked.command}` {known.get(checked.exit_code, f'fails (exit {checked.exit_code})')}."

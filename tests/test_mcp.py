@@ -102,7 +102,9 @@ def test_calls_need_approval(hicode, repo, server, configure, monkeypatch):
 
 def test_a_server_that_does_not_start_costs_one_line(hicode, repo, server, configure, closed_port, monkeypatch):
     reasons = {
-        "missing": ({"command": "no-such-program"}, "No such file"),
+        "missing": ({"command": "no-such-program"}, "no program 'no-such-program'"),
+        "lost": ({"command": "sh", "cwd": "nowhere"}, "nowhere, is not a folder"),
+        "bare": ({"url": "banana"}, "must start with http"),
         "crashing": ({"command": "sh", "args": ["-c", "echo no licence >&2"]}, "no licence"),
         "silent": ({"command": "sh", "args": ["-c", "echo $$ >pid; echo junk; exec sleep 600"]}, "no answer in 3 s"),
         "closed": ({"url": f"http://127.0.0.1:{closed_port}/secret"}, "onnect"),

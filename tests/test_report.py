@@ -1,5 +1,6 @@
 """The report, in real Chromium."""
 
+import html
 import shutil
 from contextlib import contextmanager
 
@@ -109,7 +110,7 @@ def test_it_is_written_after_undo_and_without_the_workspace(hicode, buggy, tmp_p
     shutil.rmtree(buggy)
     page = hicode.command("report", session, "--out", "-").out
     assert all(text in page for text in ("+made", "Later undo", "Request 2"))
-    assert "Cannot write" in hicode.command("report", session, "--out", tmp_path / "no/such.html").err
+    assert "cannot write" in hicode.command("report", session, "--out", tmp_path / "no/such.html").err
 
 
 def test_the_diff_has_neither_keys_nor_the_users_edits(hicode, repo, monkeypatch):
@@ -126,3 +127,11 @@ def test_the_diff_has_neither_keys_nor_the_users_edits(hicode, repo, monkeypatch
 def test_a_failed_run_shows_how_its_last_check_ended(hicode):
     hicode.run(["Done."] * 3 + [shell("echo la$((2 + 3))t > notes.txt"), "Done."], "--verify", "rev notes.txt; false")
     assert "t5al" in hicode.command("report", "--out", "-").out
+
+
+def test_files_keep_their_names(hicode, repo):
+    write(repo, {"old.txt": "a line that is long enough to be followed\n"})
+    names = ["a b/c.txt", 'q"x.txt', "误差.txt", "b/new.txt"]
+    hicode.run([shell("mkdir 'a b' b; mv old.txt b/new.txt; seq 3 | tee 'a b/c.txt' 'q\"x.txt' 误差.txt"), "Done."])
+    page = html.unescape(hicode.command("report", "--out", "-").out)
+    assert [name for name in names if f"<summary><code>{name}</code>" not in page] == []

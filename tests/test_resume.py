@@ -62,7 +62,7 @@ def test_sessions_can_be_deleted_and_pruned(hicode, repo):
     first, second, third = (hicode.run([shell(f"touch {n}"), "Done."]).result["session"] for n in range(3))
     store = Store(repo)
     os.utime(store.find(first).path, (0, 0))
-    assert hicode.command("sessions", "--prune", 30).out == "Deleted 1 session.\n"
+    assert hicode.command("sessions", "--prune", 30).out == f"Deleted 1 session: {first}.\n"
     hicode.command("sessions", "--delete", second)
     assert [log.id for log in store.sessions()] == [third]
     assert hicode.command("undo").code == 0 and not (repo / "2").exists()

@@ -14,11 +14,11 @@ FIXTURES = Path(__file__).parent / "fixtures"
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_format_version_opens_whole(hicode, repo, version):
     fixture = FIXTURES / f"session-v{version}"
-    shutil.copytree(fixture, Store(repo).folder / "sessions" / "old")
+    shutil.copytree(fixture, Store(repo).folder / "sessions" / "stored")
     events = list(SessionLog(fixture).events())
     assert len(events) == len((fixture / "events.jsonl").read_text().splitlines())
     assert "19.99 comes out as 19.98" in Memory(events).view.prompt().messages[1].text
-    assert "verified" in hicode.command("show", "old").out
+    assert "verified" in hicode.command("show", "stored").out
     assert "def parse_price" in hicode.command("recall", "1").out
 
 

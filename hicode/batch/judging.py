@@ -38,7 +38,8 @@ def judge(task: Task, location: Location, changed: Sequence[str], shell: Shell, 
         return {"outcome": "error", "reason": "Its tests are not pytest's, so it needs a `judge` command."}
     checked = run_check(command, False, shell, capture, timeout, lambda tail: None)
     if checked.exit_code == 127 or capture.tail.rstrip().endswith("No module named pytest"):
-        return {"outcome": "error", "reason": f"The tests could not start: {capture.text()}"}
+        reason = f"The tests could not start; mend the task's `setup` or `judge`: {capture.text()}"
+        return {"outcome": "error", "reason": reason}
     passed = set(checked.tests.passed if checked.tests else ())
     fixed, kept = ([_as_reported(name) in passed for name in names] for names in (task.FAIL_TO_PASS, task.PASS_TO_PASS))
     return {"success": all(fixed + kept), "progress": sum(fixed) / len(fixed)}

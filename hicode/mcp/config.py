@@ -49,6 +49,8 @@ def parse(entry: object) -> Server:
         raise ToolError(f"its {'.'.join(map(str, problem['loc'])) or 'entry'} is wrong: {problem['msg']}") from None
     if bool(server.command) == bool(server.url):
         raise ToolError("it needs either a command or a url")
+    if server.url and not re.match(r"(?i)https?://", server.url):
+        raise ToolError("its url must start with http:// or https://")
     return server
 
 

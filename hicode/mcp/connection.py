@@ -132,6 +132,10 @@ class Connection:
         text = (str(error) or type(error).__name__).rstrip(".")
         if self._server.url:  # which may hold a token
             return one_line(text.replace(self._server.url, "its url"), 300)
+        if isinstance(error, FileNotFoundError):
+            if not (folder := self._folder / os.path.expanduser(self._server.cwd)).is_dir():
+                return f"its cwd, {folder}, is not a folder"
+            return f"there is no program {self._server.command!r}; install it, and put any arguments in args"
         size = os.fstat(self._stderr.fileno()).st_size
         said = os.pread(self._stderr.fileno(), 4000, max(0, size - 4000)).decode(errors="replace").strip()
         lines = [line for line in said.splitlines() if re.search(r"(?i)error\b.*:", line)] or said.splitlines()

@@ -16,7 +16,7 @@ from hicode.memory.recall import Recall, nothing_matches
 from hicode.past import wording
 from hicode.past.episodes import ANYWHERE
 from hicode.store.log import SessionLog
-from hicode.store.sessions import Store
+from hicode.store.sessions import SHORTEST_ID, Store
 from hicode.workspace.files import Files
 from hicode.workspace.location import Location
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 EVERY_SESSION = "all"
 MOST_HITS = 12
 MOST_OWN_LINES = 40
-SHORTEST_ID = 6
 MOST_NAMES = 2000
 NAMED_BY_THE_USER = 3  # against 1 for a test that happens to fail
 
@@ -56,9 +55,7 @@ class Archive:
         return self._raw(log, history).text(subgoal, step, query)
 
     def has(self, session: str) -> bool:
-        return len(session) >= SHORTEST_ID and any(
-            name.endswith(session) for name in os.listdir(self.log.folder.parent)
-        )
+        return len(session) >= SHORTEST_ID and any(session in name for name in os.listdir(self.log.folder.parent))
 
     def remind(self, journal: Journal, task: str) -> None:
         """Tell the model what was tried before on the files and tests that this turn starts on."""

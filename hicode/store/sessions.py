@@ -9,6 +9,7 @@ from hicode.errors import UsageError
 from hicode.store.log import SessionLog
 
 CHECKPOINTS = "checkpoints.git"
+SHORTEST_ID = 6  # so that a number meant as something else names no session
 
 
 def state_home() -> Path:
@@ -47,7 +48,9 @@ class Store:
             if sessions := self.sessions():
                 return sessions[0]
             raise UsageError(f"There is no session yet in {self.root}. `hicode sessions --all` lists the others.")
-        found = [log for log in self.sessions(everywhere) if wanted and wanted in log.id]
+        if len(wanted) < SHORTEST_ID:
+            raise UsageError(f"{wanted!r} is too short for a session. Give {SHORTEST_ID} or more characters of its id.")
+        found = [log for log in self.sessions(everywhere) if wanted in log.id]
         if len(found) != 1:
             problem = f"{len(found)} sessions match" if found else "No session matches"
             raise UsageError(

@@ -120,7 +120,7 @@ def _report(results: dict[str, Results], ids: list[str], folder: Path, model: st
     rows = comparison.compare(dict(records), baseline)
     title = f"{printable(model)}, on the {counted(len(paired), 'task')} of {len(ids)} that finished in every mode."
     if len(paired) < len(ids):
-        title += " Those left out may be the costliest: run the same command again to finish them."
+        title += " Those left out may be the costliest. Mend any error named for them, and run the command again."
     (folder / "comparison.json").write_text(
         json.dumps({"model": model, "tasks": paired, "baseline": baseline, "rows": rows}, indent=1)
     )

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
+import difflib
 import os
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ from hicode.text import printable
 
 Folder = Annotated[Path, Option("-C", metavar="DIR", help="Work in this folder.", show_default=False)]
 SessionId = Annotated[
-    str | None, Argument(metavar="SESSION", help="Any unique part of its id. Default: the latest here.")
+    str | None, Argument(metavar="SESSION", help="Six or more characters of its id. Default: the latest here.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON lines on standard output.")]
 ModelName = Annotated[
@@ -28,7 +29,9 @@ Trust = Annotated[bool, Option("--trust", help="Use all of the repository's .hic
 MaxSteps = Annotated[int | None, Option(metavar="N", help="Stop after this many replies. Default: 500.")]
 MaxCost = Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")]
 MaxTime = Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")]
-Effort = Annotated[str | None, Option(metavar="LEVEL", help="Reasoning effort: none, low, medium, high, max.")]
+Effort = Annotated[
+    str | None, Option(metavar="LEVEL", help="Reasoning: none, minimal, low, medium, high, xhigh or max.")
+]
 Window = Annotated[int | None, Option(metavar="N", help="The model's window, in tokens.")]
 NoNetwork = Annotated[bool, Option("--no-network", help="Cut commands off from the network.")]
 Memory = Annotated[
@@ -52,6 +55,7 @@ def _version(wanted: bool) -> None:
 
 
 def run(
+    context: typer.Context,
     task: Annotated[list[str] | None, Argument(metavar="TASK", help="What to do.", show_default=False)] = None,
     folder: Folder = Path(),
     task_file: Annotated[
@@ -87,6 +91,8 @@ def run(
 ) -> int:
     """Do one task and exit, as in: hicode "fix failing test". With no task, open the REPL."""
     given: dict[str, Any] = dict(locals())
+    if task and context.info_name == "hicode":
+        _refuse_a_command(task)
     from hicode.ui.launch import launch
 
     return launch(given)
@@ -105,7 +111,7 @@ def sessions(
     if delete is None and prune is None:
         stored.list_sessions(folder, everywhere, json)
     else:
-        stored.delete_sessions(folder, everywhere, delete, prune)
+        stored.delete_sessions(folder, everywhere, delete, prune, json)
 
 
 def undo(
@@ -231,7 +237,16 @@ _OTHERS = "\n".join(f"  {name:10}{command.__doc__}" for name, command in COMMAND
 _EPILOG = f"\b\nOther commands (each has --help; use `hicode run TASK` for a task that starts with one):\n{_OTHERS}"
 
 
+def _refuse_a_command(words: list[str]) -> None:
+    """A command that is misspelt, or follows a flag, must not set the model to work on the user's files."""
+    commands = [name for name in COMMANDS if name != "run"]
+    if meant := difflib.get_close_matches(words[0], commands, n=1, cutoff=1 if words[1:] else 0.8):
+        raise UsageError(f"Did you mean `hicode {meant[0]}`? Its flags go after it. For a task, use `hicode run`.")
+
+
 def dispatch(arguments: list[str]) -> int:
+    if arguments == ["help"]:
+        arguments = ["--help"]
     # `hicode -C DIR sessions` means the subcommand, as with git.
     position = 2 if arguments[:1] == ["-C"] else 0
     name = next((each for each in arguments[position : position + 1] if each in COMMANDS), None)

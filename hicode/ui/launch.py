@@ -1,6 +1,5 @@
 """From the command line's options to settings, a task and a model."""
 
-import os
 import sys
 from dataclasses import fields, replace
 from pathlib import Path
@@ -8,17 +7,16 @@ from typing import Any
 
 from hicode import ci_log
 from hicode import settings as configuration
-from hicode.assembly import connect, location_of
+from hicode.assembly import connect, reopen
 from hicode.errors import UsageError
 from hicode.mcp.config import from_repository
 from hicode.models.base import Model
 from hicode.models.endpoint import NoModel
 from hicode.prompting import section
 from hicode.settings import Settings
-from hicode.store.sessions import Store
 from hicode.text import printable
 from hicode.textfile import read_document, read_stream
-from hicode.ui import questions
+from hicode.ui import destinations, questions
 from hicode.ui.one_shot import Outputs, one_shot
 from hicode.workspace.capture import LARGEST_STORED
 from hicode.workspace.location import Location
@@ -27,8 +25,7 @@ from hicode.workspace.location import Location
 def launch(options: dict[str, Any]) -> int:
     location, stored = Location.find(options["folder"]), None
     if options["go_on"] or options["resume"] is not None:
-        stored = Store(location.root).find(options["resume"])
-        location = location_of(stored)
+        stored, location = reopen(location, options["resume"])
     settings = _settings(options, location)
     task, log = _task(options["task"], options["task_file"])
     outputs = Outputs(options["json"], options["patch"], options["summary"], options["commit"])
@@ -40,8 +37,8 @@ def launch(options: dict[str, Any]) -> int:
         raise UsageError(
             'Give a task, as in: hicode "fix failing test". The REPL needs a terminal, and no output flags.'
         )
-    _require_writable(outputs.patch, "--patch")
-    _require_writable(outputs.summary, "--summary")
+    destinations.require_usable(outputs.patch, "--patch", location.root)
+    destinations.require_usable(outputs.summary, "--summary", location.root)
     if outputs.commit and not location.git_folders:
         raise UsageError(f"--commit needs a git repository, and {location.root} is not one. Use --patch.")
     settings, model = _connected(settings)
@@ -119,9 +116,3 @@ def _task(words: list[str] | None, file: str | None) -> tuple[str | None, str]:
     if parts and not all(part.strip() for part in parts):
         raise UsageError("The task is empty. Say what to do.")
     return "\n\n".join(parts) or None, log
-
-
-def _require_writable(path: Path | None, flag: str) -> None:
-    """Found out now, not after the money is spent."""
-    if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
-        raise UsageError(f"{flag} cannot write {path}. Name a file in a folder that exists and can be written.")

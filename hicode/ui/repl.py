@@ -85,6 +85,7 @@ def _read_and_run(commands: Commands, location: Location) -> None:
 
 
 def _run(commands: Commands, line: str) -> None:
+    line = "/exit" if line in ("exit", "quit") else line
     if command := re.fullmatch(r"(/\w*)(?:\s+(.*))?", line, re.DOTALL):  # so /etc/hosts is a path
         commands.run(command[1], command[2] or "")
     elif line.startswith("!"):

@@ -1,4 +1,4 @@
-"""The commands that read stored sessions."""
+"""The commands that work on stored sessions."""
 
 import json
 import shutil
@@ -16,7 +16,8 @@ from hicode.past.index import Index
 from hicode.store.codec import encode
 from hicode.store.log import SessionLog
 from hicode.store.sessions import CHECKPOINTS, Store
-from hicode.text import counted, one_line, printable
+from hicode.text import counted, one_line, printable, some
+from hicode.ui.destinations import require_usable
 from hicode.workspace import checkpoints
 from hicode.workspace.location import Location
 
@@ -31,7 +32,8 @@ def list_sessions(folder: Path, everywhere: bool, as_json: bool) -> None:
         print("No sessions yet." if everywhere else "No sessions here. Add --all for every folder's.", file=sys.stderr)
     for row in rows:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["time"]))
-        line = f"{row['session']}  {when}  {row['outcome']:14} {row['steps']:4} steps  {one_line(row['task'], 50)}"
+        steps = counted(row["steps"], "step")
+        line = f"{row['session']}  {when}  {row['outcome']:14} {steps:>10}  {one_line(row['task'], 50)}"
         print(json.dumps(row) if as_json else printable(line + (f"  ({row['root']})" if everywhere else "")))
 
 
@@ -54,7 +56,7 @@ def _overview(log: SessionLog) -> dict[str, Any]:
     return row
 
 
-def delete_sessions(folder: Path, everywhere: bool, session: str | None, days: float | None) -> None:
+def delete_sessions(folder: Path, everywhere: bool, session: str | None, days: float | None, as_json: bool) -> None:
     store = store_of(folder)
     doomed = [] if session is None else [store.find(session)]
     if days is not None:
@@ -78,18 +80,23 @@ def delete_sessions(folder: Path, everywhere: bool, session: str | None, days: f
         else:
             shutil.rmtree(snapshots, ignore_errors=True)
         Index(workspace).update()
-    print(f"Deleted {counted(len(deleted), 'session')}.")
+    ids = [log.id for log in deleted]
+    names = f": {some(ids, 5)}" if ids else ""
+    print(json.dumps({"deleted": ids}) if as_json else f"Deleted {counted(len(ids), 'session')}{names}.")
 
 
 def undo(folder: Path, session: str | None, redo: bool, rewind: int | None) -> int:
-    from hicode.assembly import location_of, open_session
+    from hicode.assembly import open_session, reopen
     from hicode.ui.screen import Screen
     from hicode.undo import Undo
 
     if redo and rewind is not None:
         raise UsageError("Give --redo or --rewind, not both.")
-    log, screen = store_of(folder).find(session), Screen(sys.stdout)
-    with stoppable(), open_session(location_of(log), log, [screen]) as opened:
+    here, screen = Location.find(folder), Screen(sys.stdout)
+    log, location = reopen(here, session)
+    if location.root != here.root:
+        print(printable(f"In {location.root}:"))
+    with stoppable(), open_session(location, log, [screen]) as opened:
         screen.follow(opened.journal.events)
         back = Undo(opened.journal, opened.changes, opened.subgoals)
         restored = back.redo() if redo else back.last_turn() if rewind is None else back.rewind(rewind)
@@ -110,11 +117,13 @@ def show(folder: Path, session: str | None, as_json: bool) -> None:
 def report(folder: Path, session: str | None, out: Path) -> None:
     from hicode.ui.report.page import page
 
-    log = store_of(folder).find(session)
+    store = store_of(folder)
+    log = store.find(session)
     html = page(list(log.events()), log.output_lines).encode()
     if str(out) == "-":
         sys.stdout.buffer.write(html)
         return
+    require_usable(out, "--out", store.root)
     try:
         out.write_bytes(html)
     except OSError as error:

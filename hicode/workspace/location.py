@@ -38,9 +38,13 @@ class Location:
         return cls(root, cwd, tuple(git_folders), f"{_clone_mark(git_folders[1])} {''.join(lines[3:])}")
 
     def strangers(self, identities: list[str]) -> list[str]:
-        """Those of other repositories, which may once have had this path: another clone, on a commit unknown here."""
+        """Those of other repositories, which may once have had this path: another clone, on a commit unknown here.
+
+        A session from before `git init` has no identity, and belongs to the folder.
+        """
         own = self.identity.partition(" ")[0]
-        others = [each for each in identities if each != self.identity and not (own and each.startswith(f"{own} "))]
+        others = [each for each in identities if each not in ("", self.identity)]
+        others = [each for each in others if not (own and each.startswith(f"{own} "))]
         commits = "".join(f"{each.partition(' ')[2]}\n" for each in others).encode()
         if not (commits.strip() and self.git_folders):
             return others

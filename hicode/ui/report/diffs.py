@@ -1,5 +1,6 @@
 """What a request changed, file by file."""
 
+import codecs
 import re
 from collections.abc import Iterator
 
@@ -21,12 +22,20 @@ def changes(turn: Turn, outputs: Outputs) -> Iterator[Markup]:
         yield tag("p.dim", "The run has not ended, so changes made by commands are missing here.")
     for text in filter(None, re.split(r"(?m)^(?=diff --git )", patch)):
         header = text.partition("\n@@")[0]
-        name = re.split(r' "?b/', header.partition("\n")[0])[-1].removesuffix('"')
         kind = next((kind for mark, kind in _KINDS.items() if f"\n{mark} " in header), "")
-        summary = tag("summary", tag("code", name), " ", tag("span.dim", kind))
+        summary = tag("summary", tag("code", _name(header)), " ", tag("span.dim", kind))
         yield tag("details", summary, diff(text), open="open" * (len(patch) < LONGEST_OPEN))
     if not patch or pages > 1:
         yield tag("p.dim", f"Cut at {LONGEST:,} characters." if patch else "No files changed.")
+
+
+def _name(header: str) -> str:
+    renamed = re.search(r"(?m)^rename to (.*)", header)
+    both = header.partition("\n")[0].removeprefix("diff --git ")
+    name = renamed[1] if renamed else both[len(both) // 2 + 1 :].replace("b/", "", 1)
+    if re.fullmatch(r'"([^"\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*"', name):  # git quotes as C does
+        return codecs.escape_decode(name[1:-1].encode(errors="replace"))[0].decode(errors="replace")
+    return name
 
 
 def _patch(turn: Turn, outputs: Outputs) -> Iterator[str]:
