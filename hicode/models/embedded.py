@@ -1,7 +1,10 @@
 """A model inside this process, through llama.cpp: no key and no server."""
 
+import contextlib
 import importlib.util
+import io
 import json
+import random
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -38,7 +41,8 @@ class EmbeddedModel:
         import llama_cpp
 
         try:
-            header = llama_cpp.Llama(str(self._path), vocab_only=True, verbose=False).metadata
+            with contextlib.redirect_stderr(io.StringIO()):  # it warns that a vocabulary has no window
+                header = llama_cpp.Llama(str(self._path), vocab_only=True, verbose=False).metadata
             trained = int(header.get(f"{header.get('general.architecture')}.context_length", DEFAULT_WINDOW))
             chat_format = None if "tokenizer.chat_template" in header else "chatml"
             window = window or min(trained, DEFAULT_WINDOW)
@@ -71,6 +75,7 @@ class EmbeddedModel:
                 temperature=0.7,
                 top_p=0.8,
                 top_k=20,
+                seed=random.getrandbits(31),  # or a second try would repeat the first
                 stream=True,
             )
             completion = chat.read(chunks, lambda piece: None)
