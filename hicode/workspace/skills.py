@@ -70,9 +70,9 @@ def _read(path: Path, shown: str) -> Skill:
 
 def _value(text: str) -> str:
     """Unquoted text is taken as written: people put colons and # in it, which other agents let pass."""
-    import yaml
-
     if (text := text.strip())[:1] in ("'", '"', ">", "|"):
+        import yaml
+
         with contextlib.suppress(yaml.YAMLError):
             return str(yaml.load(f"key: {text}", yaml.BaseLoader)["key"]).strip()
     return text
