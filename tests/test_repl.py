@@ -166,3 +166,16 @@ def test_with_no_model_the_choices_are_offered_once(repl, hicode, server):
     screen.type(server.url + "\r")
     screen.see("Using mine")
     repl([]).see("Using mine")
+
+
+def test_recall_of_an_earlier_session(repl, hicode):
+    script = [calls(call("subgoal", next="Count"), shell("seq -f 'noise %g' 300")), "Done."]
+    session = hicode.run(script).result["session"][-6:]
+    screen = repl(["Seen."])
+    screen.enter(f"/recall {session}", "1  Count")
+    screen.enter(f"/recall {session} 1", "back in the model's context")
+    screen.enter("look", "Seen.")
+    assert f"subgoal 1 of session {session}:" in hicode.prompt() and "noise 150" in hicode.prompt()
+    screen.ready()
+    screen.type("exit\r")
+    assert screen.exit_code() == 0

@@ -99,18 +99,22 @@ class Commands:
             raise UsageError("Give a subgoal's number (see /subgoals), or text to find.")
         archive = replace(self._context.archive, closed=False)  # the user may look, whatever the model may
         session, _, number = what.rpartition(" ")
-        is_session = archive.has(what)
-        if is_session or not (number.isdecimal() and (not session or archive.has(session))):
-            found = archive.recall(what) if is_session else archive.recall(EVERY_SESSION, query=what)
-            self._say(clip("".join(found), 16_000).rstrip())
+        if archive.has(what):
+            found = archive.recall(what)
+        elif number.isdecimal() and (not session or archive.has(session)):
+            self._bring_back(list(archive.recall(session, int(number))), session, number)
             return
-        pieces = list(archive.recall(session, int(number)))
+        else:
+            found = archive.recall(EVERY_SESSION, query=what)
+        self._say(clip("".join(found), 16_000).rstrip())
+
+    def _bring_back(self, pieces: list[str], session: str, number: str) -> None:
         self._say("".join(pieces).rstrip())
         text, pages = page_of(pieces, 1, self._context.limit * 2)
-        text += f"\n[cut here; recall {f'session={session} ' * bool(session)}subgoal={number} page=3 has more]" * (
-            pages > 1
-        )
-        place = number + f" of session {session}" * bool(session)
+        if pages > 1:
+            arguments = f"session={session} subgoal={number}" if session else f"subgoal={number}"
+            text += f"\n[cut here; recall {arguments} page=3 has more]"
+        place = f"{number} of session {session}" if session else number
         self._journal.record(Notice("recall", notice("recalled", number=place, text=text)))
         extent = "The first part of this is" if pages > 1 else "This is"
         self._say(f"{extent} back in the model's context for the next turn.", "cyan")
