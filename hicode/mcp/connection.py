@@ -38,6 +38,7 @@ class Connection:
         self._server = server
         self._lost = False
         self._folder = folder
+        self._cwd = folder / os.path.expanduser(server.cwd)
         self._timeout = timeout
         self._stderr = tempfile.TemporaryFile("w+")  # noqa: SIM115 - closed with the connection
         self._listed: Future[list[types.Tool]] = Future()
@@ -118,7 +119,7 @@ class Connection:
                     command=os.path.expanduser(server.command),
                     args=list(server.args),
                     env=server.env,
-                    cwd=self._folder / os.path.expanduser(server.cwd),
+                    cwd=self._cwd,
                 )
                 transport = stdio_client(program, self._stderr)
             yield await stack.enter_async_context(Client(transport, validate_tool_results=False))
@@ -133,8 +134,8 @@ class Connection:
         if self._server.url:  # which may hold a token
             return one_line(text.replace(self._server.url, "its url"), 300)
         if isinstance(error, FileNotFoundError):
-            if not (folder := self._folder / os.path.expanduser(self._server.cwd)).is_dir():
-                return f"its cwd, {folder}, is not a folder"
+            if not self._cwd.is_dir():
+                return f"its cwd, {self._cwd}, is not a folder"
             return f"there is no program {self._server.command!r}; install it, and put any arguments in args"
         size = os.fstat(self._stderr.fileno()).st_size
         said = os.pread(self._stderr.fileno(), 4000, max(0, size - 4000)).decode(errors="replace").strip()

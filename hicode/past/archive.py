@@ -70,7 +70,7 @@ class Archive:
             journal.record(Info(f"{error} Going on without it.", warning=True))
             return
         told = "".join(each.text for each in journal.events if isinstance(each, Notice) and each.kind == "history")
-        news = [turn for turn in turns if f"session {turn[0].session[-6:]}" not in told]
+        news = [turn for turn in turns if wording.mention(turn[0]) not in told]
         if text := wording.note(news, self._marked, journal.memory.view.count):
             journal.record(Notice("history", text))
 

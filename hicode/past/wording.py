@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from hicode.past.episodes import Episode
 from hicode.prompting import notice
+from hicode.store.sessions import SHORTEST_ID
 from hicode.text import one_line, some
 
 if TYPE_CHECKING:
@@ -50,10 +51,15 @@ def note(turns: Sequence[Sequence[Episode]], marked: Marked, count: Callable[[st
     return notice("history", turns="\n".join(entries)) if entries else ""
 
 
+def mention(episode: Episode) -> str:
+    """How the note names a session: by the least that recall accepts."""
+    return f"session {episode.session[-SHORTEST_ID:]}"
+
+
 def _entry(turn: Sequence[Episode], marked: Marked, width: int) -> str:
     last = turn[-1]
     ending = one_line(last.ending, width * 2 + 20)
-    lines = [f'- {_date(last)}, session {last.session[-6:]}, "{one_line(last.request, width // 2)}": ended {ending}']
+    lines = [f'- {_date(last)}, {mention(last)}, "{one_line(last.request, width // 2)}": ended {ending}']
     # What was changed, and what went wrong, say most about what was tried.
     telling = sorted(turn, key=lambda each: (bool(each.changed), each.status != "done", bool(each.said), each.subgoal))
     for each in sorted(telling[-2:], key=lambda each: each.subgoal):

@@ -24,6 +24,13 @@ def require_usable(path: Path | None, flag: str, workspace: Path) -> None:
         raise UsageError(f"{flag} would overwrite {path}, which hicode did not write. Name a new file, or remove it.")
 
 
+def write(path: Path, data: bytes, advice: str) -> None:
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. {advice}") from None
+
+
 def _holds_other_work(path: Path, flag: str) -> bool:
     if flag == "--patch" and path.suffix in (".patch", ".diff"):
         return False

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hicode.assembly import open_agent, open_session
-from hicode.errors import UsageError
 from hicode.events import Event, Info, Live
 from hicode.interrupts import shielded, stoppable
 from hicode.journal import Listener
@@ -16,7 +15,7 @@ from hicode.settings import Settings
 from hicode.store.codec import encode
 from hicode.store.log import SessionLog
 from hicode.text import printable, some
-from hicode.ui import blocks, questions
+from hicode.ui import blocks, destinations, questions
 from hicode.ui.account import account
 from hicode.ui.screen import Screen
 from hicode.workspace.location import Location
@@ -76,10 +75,7 @@ def _print_answer(answer: str) -> None:
 
 
 def _write(path: Path, data: bytes) -> None:
-    try:
-        path.write_bytes(data)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. The changes are in the workspace.") from None
+    destinations.write(path, data, "The changes are in the workspace.")
 
 
 def _print_json(news: Event | Live) -> None:

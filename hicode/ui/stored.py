@@ -17,7 +17,7 @@ from hicode.store.codec import encode
 from hicode.store.log import SessionLog
 from hicode.store.sessions import CHECKPOINTS, Store
 from hicode.text import counted, one_line, printable, some
-from hicode.ui.destinations import require_usable
+from hicode.ui import destinations
 from hicode.workspace import checkpoints
 from hicode.workspace.location import Location
 
@@ -123,11 +123,8 @@ def report(folder: Path, session: str | None, out: Path) -> None:
     if str(out) == "-":
         sys.stdout.buffer.write(html)
         return
-    require_usable(out, "--out", store.root)
-    try:
-        out.write_bytes(html)
-    except OSError as error:
-        raise UsageError(f"Cannot write {out}: {error.strerror}. Name a file in a folder that exists.") from None
+    destinations.require_usable(out, "--out", store.root)
+    destinations.write(out, html, "Name a file in a folder that exists.")
     print(printable(f"Wrote {out}."), file=sys.stderr)
 
 
