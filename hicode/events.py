@@ -314,6 +314,40 @@ class SubgoalClosed(Event):
 
 
 @dataclass(frozen=True)
+class ChildStarted(Event):
+    """A child agent has begun on a goal. `child` is its number under the open subgoal, such as "2.1".
+
+    Its own events are in a log of their own. `agent` is the named agent whose instructions it follows.
+    """
+
+    type = "child_started"
+    child: str
+    goal: str
+    call_id: str = ""  # of the `delegate` call; empty if the user asked for it
+    agent: str = ""
+    model: str = ""
+
+
+@dataclass(frozen=True)
+class ChildEnded(Event):
+    """A child has ended. `text` is its summary with the code in `read`, for the result of the `delegate` call.
+
+    `stopped` says why it could not finish. Its `usage` and `steps` are part of those of the turn's result.
+    """
+
+    type = "child_ended"
+    child: str
+    report: Report
+    facts: Facts
+    text: str
+    read: tuple[Span, ...] = ()
+    stopped: str = ""
+    steps: int = 0
+    usage: Usage = Usage()
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
 class Tidied(Event):
     """A batch of changes to the closed subgoals from `since` on.
 
@@ -540,4 +574,14 @@ class Activity:
     output: str = ""
 
 
-Live = TextDelta | Activity
+@dataclass(frozen=True)
+class ChildActivity:
+    """Says what a child is waiting for, after so many steps. It is shown live, and never stored."""
+
+    type: ClassVar[str] = "child_activity"
+    child: str
+    label: str
+    steps: int
+
+
+Live = TextDelta | Activity | ChildActivity

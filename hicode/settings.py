@@ -18,7 +18,7 @@ from hicode.text.files import read_document, write_atomically
 REPOSITORY_FILE = ".hicode.toml"
 # A repository may set only these before it is trusted: none picks an endpoint, runs a program or allows more.
 HARMLESS = {"protect", "deny", "memory"}
-RESTRICTIONS = {"ask", "read_only", "no_network", "no_history", "no_skills", "no_warming"}
+RESTRICTIONS = {"ask", "read_only", "no_network", "no_history", "no_skills", "no_warming", "no_delegate"}
 FOR_A_REPOSITORY = {
     "verify",
     "allow_failing",
@@ -52,6 +52,8 @@ class Settings:
     no_history: bool = False
     no_skills: bool = False
     no_warming: bool = False
+    no_delegate: bool = False
+    child_model: Annotated[str, Field(pattern=r"\S")] | None = None
     verify: Annotated[str, Field(pattern=r"\S")] | None = None
     no_verify: bool = False
     verify_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1800

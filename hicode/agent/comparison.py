@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hicode.events import Event, Reply, Usage, Warmed
+from hicode.events import ChildEnded, Event, Reply, Usage, Warmed
 from hicode.memory.growth import Growth
 from hicode.memory.tokens import estimate
 from hicode.messages import MEMORY_TOOLS
@@ -23,6 +23,8 @@ class FullHistoryBill:
             if isinstance(event, Warmed):
                 self._dollars += model.cost(Usage(self._cached, 1, self._cached)) or 0
                 self._used_at = event.time
+            elif isinstance(event, ChildEnded):
+                self._dollars += event.usage.cost or 0
             elif isinstance(event, Reply) and event.usage.input_tokens:
                 self._add(event, model, overhead)
             self._prompts.apply(event)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from hicode.agent.toolbox import Tool
 from hicode.cancelling import Stuck
-from hicode.events import Call, Event, Facts, Notice, Result
+from hicode.events import Call, Event, Facts, Notice, Result, Span
 from hicode.memory.budget import Budget
 from hicode.memory.history import Subgoal
 from hicode.memory.sources import Sources
@@ -32,6 +32,7 @@ class Turn:
     briefing: Sequence[Event] = ()  # recorded right after the user's words
     attached_log: str = ""  # long text that the model can search with recall
     is_read_only: bool = False
+    by_a_child: bool = False  # the task and the briefing go to a child, whose report is the answer
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ class Environment(ABC):
     @abstractmethod
     def tools(self) -> Sequence[Callable[..., object] | Tool]:
         """Returns the tools, as functions with annotated parameters and a docstring, before each request."""
+
+    def tools_for_children(self) -> Sequence[Callable[..., object] | Tool]:
+        """Returns the tools that change nothing and may run in several threads. With any, the model can delegate."""
+        return ()
 
     def facts(self) -> Sequence[str]:
         """Returns what is true now, a line each, for the summary of the subgoal that is closing."""
@@ -72,6 +77,9 @@ class HookedEnvironment(Environment):
     def overview(self) -> str:
         """Says how things stand as a session begins. It ends the system prompt, and is never brought up to date."""
         return ""
+
+    def note_shown(self, spans: Sequence[Span]) -> None:
+        """Notes that the model is being shown these lines, which a child has named."""
 
     def begin(self, turn: Turn) -> None:
         """Prepares for a turn whose task has just been recorded."""

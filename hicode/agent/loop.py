@@ -5,6 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from hicode import cancelling
+from hicode.agent.children import Children, Goal
 from hicode.agent.comparison import FullHistoryBill
 from hicode.agent.environment import HookedEnvironment, Judgement, NextRequest, Turn
 from hicode.agent.replies import Flaw, Replies
@@ -12,8 +14,9 @@ from hicode.agent.subgoals import Subgoals
 from hicode.agent.toolbox import Tool, run_calls
 from hicode.agent.window import Window
 from hicode.cancelling import GaveUp, Stop, Stuck, result_of
-from hicode.events import EXIT_CODES, LastStep, Notice, Outcome, Report, Result, Steered, UserMessage
+from hicode.events import EXIT_CODES, LastStep, Notice, Outcome, Report, Result, Steered, ToolResult, UserMessage
 from hicode.inbox import Inbox
+from hicode.memory.delegated import as_answer
 from hicode.memory.loops import STOP_AT, TELL_AT, Loops
 from hicode.memory.tokens import estimate
 from hicode.messages import EXTERNAL
@@ -35,7 +38,6 @@ class Progress:
     first_subgoal: int
     started: float
     full_history_cost: float | None = None  # of the turns before
-    steps: int = 0
     has_called: bool = False
     answers: list[str] = field(default_factory=list)
 
@@ -55,6 +57,7 @@ class Agent:
     memory_tools: Sequence[Tool]
     inbox: Inbox
     memory_instructions: str = ""  # the part of the system prompt that full history would not need
+    children: Children | None = None
     _full_history: FullHistoryBill = field(default_factory=FullHistoryBill)
 
     def run(self, turn: Turn) -> Result:
@@ -64,9 +67,11 @@ class Agent:
         try:
             self.journal.record(Notice("continue", notice("continue")) if turn.task is None else UserMessage(turn.task))
             self.replies.start_loading()  # while the environment begins, which may be slow
-            self.environment.begin(turn)
-            judgement = self._work_in_attempts(progress)
-            judgement = self.environment.deliver(judgement, progress.answer)
+            if turn.by_a_child:
+                judgement = self._leave_to_a_child(turn, progress)
+            else:
+                self.environment.begin(turn)
+                judgement = self.environment.deliver(self._work_in_attempts(progress), progress.answer)
         except Stop as stop:
             return self._finish(progress, stop.outcome, stop.reason, 128 + stop.signal_number, isinstance(stop, GaveUp))
         except BaseException as error:  # the host's Ctrl-C, or a bug: what was changed must still be on record
@@ -85,10 +90,23 @@ class Agent:
         return self._full_history.total(self.journal.events, self.replies.model, overhead)
 
     def offer_tools(self, request: NextRequest) -> list[Tool]:
-        tools = [*request.tools, *self.memory_tools]
+        tools = [*request.tools, *self.memory_tools, *(self.children.tools() if self.children else ())]
         tools.sort(key=lambda tool: tool.spec.name.startswith(EXTERNAL))
         self.replies.offer([tool.spec for tool in tools], request.openings)
         return tools
+
+    def _leave_to_a_child(self, turn: Turn, progress: Progress) -> Judgement:
+        """Makes a child's report this agent's answer, word for word."""
+        assert self.children and turn.task
+        self.environment.begin(replace(turn, briefing=()))
+        (ended,) = self.children.run([Goal(turn.task, briefing=turn.briefing)])
+        if answer := as_answer(ended.report):
+            progress.answers.append(self.journal.record(self.replies.given(answer, ())).text)
+        cancelling.check()
+        if stop := self.children.stops.get(ended.child):
+            raise stop
+        self.subgoals.close(Report("done"), LastStep.IS_THE_ANSWER, ends_turn=True)
+        return Judgement("unverified", "No check was run.")
 
     def _work_in_attempts(self, progress: Progress) -> Judgement:
         while True:
@@ -122,13 +140,15 @@ class Agent:
         flaws_in_a_row, loops = 0, Loops()
         while True:
             result_of(self.replies.start_loading())
-            if progress.steps < self.settings.max_steps:  # else a message would be taken, and never answered
+            if self.replies.meter.steps < self.settings.max_steps:  # else a message would be taken, and never answered
                 self._before_sending()  # first, since the environment goes by what a fold leaves in view
             request = self.environment.next_request()
-            self._enforce_limits(progress)
+            self._enforce_limits()
             tools, known = self.offer_tools(request), request.known_reply
+            if self.replies.meter.steps == self.settings.max_steps - 1 and any(tool.ends_turn for tool in tools):
+                self.journal.record(Notice("last_step", notice("child-last-step")))
             reply, flaw = (self.replies.given(*known), None) if known else self.replies.ask(self._before_sending)
-            progress.steps += 1
+            self.replies.meter.steps += 1
             progress.has_called |= bool(reply.calls)
             self.journal.record(reply)
             flaws_in_a_row = flaws_in_a_row + 1 if flaw else 0
@@ -141,6 +161,8 @@ class Agent:
             elif reply.calls:
                 start = len(self.journal.events)
                 run_calls(reply.calls, tools, self.journal)
+                if last_word := _last_word(self.journal.history.step.results, tools):
+                    return last_word
                 self._break_loop(loops.repeats(self.journal.history.step, self.journal.events[start:]))
             else:
                 return self.journal.history.step.text
@@ -169,8 +191,8 @@ class Agent:
         if repeats >= TELL_AT:
             self.journal.record(Notice("loop", notice("loop", count=repeats)))
 
-    def _enforce_limits(self, progress: Progress) -> None:
-        if progress.steps >= self.settings.max_steps:
+    def _enforce_limits(self) -> None:
+        if self.replies.meter.steps >= self.settings.max_steps:
             raise Stop("limit", f"The limit of {self.settings.max_steps} steps was reached (--max-steps).")
         self.replies.meter.enforce_limit()
 
@@ -185,7 +207,7 @@ class Agent:
             self.journal.log.id,
             reason,
             progress.answer,
-            progress.steps,
+            self.replies.meter.steps,
             len(self.journal.history.begun[progress.first_subgoal - 1 :]),
             usage=self.replies.meter.turn,
             model_gave_up=gave_up,
@@ -198,6 +220,12 @@ class Agent:
         return self.journal.record(
             replace(result, seconds=round(time.monotonic() - progress.started, 3), time=round(time.time(), 3))
         )
+
+
+def _last_word(results: Sequence[ToolResult], tools: Sequence[Tool]) -> str:
+    """Returns the result of a call that has ended the turn, if there is one."""
+    ending = {tool.spec.name for tool in tools if tool.ends_turn}
+    return next((result.text for result in results if result.ok and result.tool in ending), "")
 
 
 def _has_nothing_to_show(result: Result) -> bool:

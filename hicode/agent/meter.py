@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from threading import Lock
 
 from hicode.cancelling import Stop
 from hicode.events import Usage
@@ -12,7 +13,11 @@ MISSES_TO_WARN = 3  # steps in a row; one miss may be only an expired cache
 
 
 class Meter:
+    """A turn's steps and money. A child's meter passes its spending on to its `parent`, whose limit holds."""
+
     def __init__(self, most: float | None, warn: Callable[[str], None]) -> None:
+        self.parent: Meter | None = None
+        self._spending = Lock()
         self._most = most
         self._warn = warn
         self._warned: set[str] = set()
@@ -20,14 +25,21 @@ class Meter:
 
     def start_turn(self) -> None:
         self.turn = self._unlogged = Usage()
-        self._previous_prompt = 0
+        self.steps = self._previous_prompt = 0
         self._misses: list[float] = []  # what each of the latest steps would have saved
 
     def add(self, model: Model, usage: Usage) -> None:
         """Adds one request to the bill. It is priced alone, since some prices rise with a prompt's length."""
         usage = priced(model, usage)
-        self.turn += usage
+        self.spend(usage)
         self._unlogged += usage
+
+    def spend(self, usage: Usage) -> None:
+        """Adds usage that has its price, and an event of its own."""
+        with self._spending:
+            self.turn += usage
+        if self.parent:
+            self.parent.spend(usage)
 
     def take(self) -> Usage:
         """Returns the usage that no event has yet: a reply's own, and that of the failed requests before it."""
@@ -36,6 +48,8 @@ class Meter:
 
     def allows(self, dollars: float) -> bool:
         """Says whether spending this much more would stay within the limit."""
+        if self.parent:
+            return self.parent.allows(dollars)
         return not self._most or (self.turn.cost or 0) + dollars < self._most
 
     def enforce_limit(self) -> None:

@@ -89,7 +89,7 @@ class Replies:
     def record_renewals(self) -> None:
         """Puts on the bill what keeping the cache warm has cost."""
         for renewal in self.cache.take_renewals():
-            self.meter.turn += renewal.usage
+            self.meter.spend(renewal.usage)
             with suppress(Stop):  # a full disk must not keep a turn from ending
                 self._journal.record(renewal)
 

@@ -34,6 +34,7 @@ class Output:
 class Tool:
     spec: ToolSpec
     run: Callable[[str], Output]  # takes the arguments as the model wrote them
+    ends_turn: bool = False  # a call that succeeds is the model's last word
 
 
 def run_calls(calls: Sequence[Call], tools: Sequence[Tool], journal: Journal) -> None:

@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from hicode import settings as configuration
+from hicode.agent import reporting
+from hicode.agent.children import Children
 from hicode.agent.environment import Environment, HookedEnvironment, NextRequest
 from hicode.agent.loop import Agent
 from hicode.agent.replies import Replies
 from hicode.agent.subgoals import Subgoals
-from hicode.agent.window import Window
+from hicode.api.agents import agent_for, system_prompt
 from hicode.api.supplied import Supplied
+from hicode.api.workers import ChildWorkers
 from hicode.check.protection import with_test_configuration
 from hicode.errors import UsageError
 from hicode.events import FORMAT_VERSION, Configured, Info, LastStep, Report, SessionStarted, UserMessage
@@ -20,7 +23,7 @@ from hicode.inbox import Inbox
 from hicode.mcp.config import from_repository
 from hicode.mcp.servers import Servers
 from hicode.memory.budget import ASSUMED_WINDOW, Budget
-from hicode.memory.modes import MODES, Mode
+from hicode.memory.modes import MODES
 from hicode.memory.state import Memory
 from hicode.memory.tokens import estimate
 from hicode.models import endpoint
@@ -35,10 +38,6 @@ from hicode.session.log import SessionLog
 from hicode.session.past.archive import Archive
 from hicode.session.store import HISTORY_COPIES, Store, state_home
 from hicode.settings import Manner, Settings, Trust, user_file
-from hicode.text.prompts import section
-from hicode.tools.base import as_tool
-from hicode.tools.catalogue import memory_tools
-from hicode.tools.memory import MemoryContext
 from hicode.workspace.files import Files
 from hicode.workspace.git.checkpoints import Checkpoints
 from hicode.workspace.location import Location
@@ -47,8 +46,6 @@ from hicode.workspace.process.sandbox import Sandbox
 from hicode.workspace.process.shell import Shell
 from hicode.workspace.scratch import scratch_folder
 from hicode.workspace.secrets import Secrets
-
-_ONLY_IN_A_REPOSITORY = {"subgoal": ["keep"], "recall": ["session"]}
 
 
 @dataclass(frozen=True)
@@ -74,12 +71,6 @@ class Parts:
     subgoals: Subgoals
     archive: Archive
     agent: Agent | None
-
-
-def system_prompt(mode: Mode, environment_prompt: str) -> str:
-    wanted = {"role": True, "subgoals": mode.subgoals, "summaries": mode.fold_to == "summary"}
-    wanted |= {"no-summaries": mode.fold_to == "last observation", "recall": mode.recall}
-    return "\n\n".join([*(section("system", name) for name in wanted if wanted[name]), environment_prompt])
 
 
 def settings_for(
@@ -176,14 +167,12 @@ def assemble(setup: Setup, closing: ExitStack) -> Parts:
     for note in setup.notes:
         journal.record(note)
     closing.callback(archive.keep)
-    context = MemoryContext(journal, subgoals, archive, budget)
-    tools = [
-        as_tool(tool, lambda call: call.run(context), without=() if is_coding else _ONLY_IN_A_REPOSITORY[tool.name])
-        for tool in memory_tools(journal.history.mode)
-    ]
-    instructions = system_prompt(journal.history.mode, "").removeprefix(section("system", "role"))
-    window = Window(journal, replies, subgoals)
-    agent = Agent(settings, journal, replies, window, subgoals, environment, tools, setup.inbox, instructions)
+    own_model = connect(replace(settings, model=settings.child_model, local=False)) if settings.child_model else None
+    workers = ChildWorkers(settings, journal, replies, archive, environment, setup.environment, own_model)
+    children = Children(journal, replies, environment, workers, settings.max_steps)
+    agent = replace(
+        agent_for(settings, journal, replies, subgoals, environment, archive), inbox=setup.inbox, children=children
+    )
     closing.callback(replies.close)
     agent.offer_tools(NextRequest(environment.tools()))
     return Parts(journal, environment, subgoals, archive, agent)
@@ -198,7 +187,7 @@ def _journal(setup: Setup, secrets: Secrets, closing: ExitStack) -> Journal:
     )
     if setup.stored:
         log.lock()
-        journal.load()
+        journal.load(reporting.recover)
     else:
         closing.callback(lambda: log.discard() if journal.last_index(UserMessage) is None else None)
         journal.record(

@@ -23,6 +23,7 @@ from hicode.events import (
     Usage,
     Warmed,
 )
+from hicode.memory.history import History
 from hicode.models.base import Model
 from hicode.models.providers import PROVIDERS
 from hicode.repository.environment import Repository
@@ -167,9 +168,12 @@ class ControlledSession(Session):
         if not (patch := working_diff(root, point or "HEAD")):
             raise UsageError(f"Nothing has changed since {base}. To review a branch, name its base: /review main")
         capture = self._context.shell.capture_of(patch, self._context.limit * 2)
-        patch, output_file = captured(capture, self._journal.history)
+        by_a_child = bool(self._agent.children and self._agent.children.workers.can_work())
+        patch, output_file = captured(capture, History() if by_a_child else self._journal.history)
         diff = Notice("diff", notice("working-diff", base=base, patch=patch), output_file)
-        return Turn(section("tasks", "review", base=base, focus=focus), [diff], is_read_only=True)
+        return Turn(
+            section("tasks", "review", base=base, focus=focus), [diff], is_read_only=True, by_a_child=by_a_child
+        )
 
     def skills(self) -> list[Skill]:
         found = [] if self._setup.settings.no_skills else find_skills(self._setup.location, lambda warning: None)

@@ -68,7 +68,7 @@ class MemoryControls:
         """Finds text in a session for the user to read. The model is not shown it."""
         return self._archive.recall(session, query=query)
 
-    def bring_back(self, session: str, subgoal: int) -> tuple[str, bool]:
+    def bring_back(self, session: str, subgoal: int | str) -> tuple[str, bool]:
         """Shows the model a subgoal's raw steps. Returns them, and whether it got all of them."""
         pieces = list(self._archive.recall(session, subgoal))
         text, pages = page_of(pieces, 1, self._agent.replies.budget().output_characters * 2)

@@ -21,7 +21,10 @@ _TAKEN = ("subgoal", "recall", "answer")
 
 
 class Supplied(HookedEnvironment):
-    def __init__(self, environment: Environment, journal: Journal, budget: Callable[[], Budget]) -> None:
+    def __init__(
+        self, environment: Environment, journal: Journal, budget: Callable[[], Budget], is_child: bool = False
+    ) -> None:
+        self._is_child = is_child
         self._environment = environment
         self._journal = journal
         self._budget = budget
@@ -30,22 +33,27 @@ class Supplied(HookedEnvironment):
         return self._environment.prompt()
 
     def tools(self) -> Sequence[Tool]:
-        tools = [each if isinstance(each, Tool) else self._as_tool(each) for each in self._environment.tools()]
+        given = self._environment.tools_for_children() if self._is_child else self._environment.tools()
+        tools = [each if isinstance(each, Tool) else self._as_tool(each) for each in given]
+        taken = (*_TAKEN, "report" if self._is_child else "delegate") if self.has_tools_for_children() else _TAKEN
         names = [tool.spec.name for tool in tools]
         for name in names:
-            if name in _TAKEN or names.count(name) > 1 or not re.fullmatch(r"\w{1,64}", name, re.ASCII):
+            if name in taken or names.count(name) > 1 or not re.fullmatch(r"\w{1,64}", name, re.ASCII):
                 raise UsageError(
                     f"A tool cannot be called {name!r}. Give each function a name of its own, of up to 64 letters, "
-                    f"digits and _, other than {', '.join(_TAKEN)}."
+                    f"digits and _, other than {', '.join(taken)}."
                 )
         return tools
 
+    def has_tools_for_children(self) -> bool:
+        return bool(getattr(self._environment, "tools_for_children", tuple)())
+
     def facts(self) -> Sequence[str]:
-        facts = self._environment.facts()
+        facts = () if self._is_child else self._environment.facts()
         return facts.splitlines() if isinstance(facts, str) else [str(fact) for fact in facts]
 
     def judge(self) -> Judgement:
-        judgement = self._environment.judge()
+        judgement = super().judge() if self._is_child else self._environment.judge()
         if not (isinstance(judgement, Judgement) and judgement.outcome in ("verified", "unverified", "failed")):
             raise UsageError(f"judge() must return a Judgement of verified, unverified or failed, not {judgement!r}.")
         return Judgement(judgement.outcome, str(judgement.reason or ""), str(judgement.feedback or ""))

@@ -47,7 +47,8 @@ def summarized(
     room = min(closed.tokens_before // 2, USUAL_LENGTH - len("".join(own)))
     facts = replace(facts, names=names.index(subgoal, known, room, sources))
     index = [f"Also seen: {names.index_words(facts.names)}"] if facts.names else []
-    lines = [*own, *index, *_picture_lines(subgoal, history), *remarks]
+    delegated = [f"Delegated: {child.number} {child.title}" for child in subgoal.children]
+    lines = [*own, *delegated, *index, *_picture_lines(subgoal, history), *remarks]
     is_empty = not lines and all(label == "Status" for label, _ in rows)
     lines = [*as_lines(rows), *([_calls_line(subgoal)] if is_empty else lines)]
     lines = [f"Goal: {subgoal.title}", *lines] if subgoal.goal else lines

@@ -8,6 +8,8 @@ from hicode.events import (
     Attempted,
     Checked,
     Checkpoint,
+    ChildEnded,
+    ChildStarted,
     Configured,
     Event,
     FileChange,
@@ -45,6 +47,22 @@ class Step:
 
 
 @dataclass
+class Child:
+    """A subgoal that an agent of its own worked on. Its steps are in its own log."""
+
+    started: ChildStarted
+    ended: ChildEnded | None = None
+
+    @property
+    def number(self) -> str:
+        return self.started.child
+
+    @property
+    def title(self) -> str:
+        return self.started.goal.strip().partition("\n")[0][:80]
+
+
+@dataclass
 class Subgoal:
     number: int
     goal: str = ""  # empty while it is implicit
@@ -53,6 +71,7 @@ class Subgoal:
     changed: list[FileChange] = field(default_factory=list)
     previous: int = 0  # the subgoal that it follows in memory, which is the one before unless a rewind came between
     closed: SubgoalClosed | None = None
+    children: list[Child] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -100,7 +119,16 @@ class History:
 
     @property
     def begun(self) -> list[Subgoal]:
-        return [subgoal for subgoal in self.subgoals if subgoal.goal or subgoal.events or subgoal.closed]
+        return [each for each in self.subgoals if each.goal or each.events or each.closed or each.children]
+
+    @property
+    def children(self) -> dict[str, Child]:
+        return {child.number: child for subgoal in self.subgoals for child in subgoal.children}
+
+    @property
+    def all_steps(self) -> int:
+        """How many steps there were, those of children too."""
+        return self.step.number + sum(child.ended.steps for child in self.children.values() if child.ended)
 
     def in_memory(self) -> set[int]:
         """Return the numbers of the subgoals that no rewind has left behind."""
@@ -129,6 +157,11 @@ class History:
                 self._billed = self.usage  # with what a killed turn, or the pause after the last, has cost
             case Warmed():
                 self.usage += event.usage
+            case ChildStarted():
+                self.current.children.append(Child(event))
+            case ChildEnded():
+                self.children[event.child].ended = event
+                self.usage += event.usage
             case Configured():
                 self.mode_name, self.overview, self.mode = event.memory, event.overview, mode_of(event)
             case Reply():
@@ -143,6 +176,8 @@ class History:
                     self.changed_at[event.change.path] = event.step
             case Notice():
                 self.step.notices.append(event)
+                if event.kind == "continue":
+                    self._billed = self.usage
             case Checkpoint():
                 self._checkpoint(event)
             case SubgoalOpened():

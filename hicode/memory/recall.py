@@ -25,14 +25,18 @@ class Recall:
     history: History
     outputs: Outputs
     changed_on_disk: Callable[[str, float], bool] = lambda path, since: False
+    open_child: Callable[[str], "Recall"] | None = None
+    child: str = ""  # the number of the child whose history this is
 
     def text(self, subgoal: int | None = None, step: int | None = None, query: str | None = None) -> Iterator[str]:
         """Yield the recalled text in pieces, since one output can be too large to hold in memory."""
-        if subgoal is None and step is None and not query:
+        if subgoal is None and step is None and not (query or self.child):
             raise ToolError(f"Give subgoal, step or query. {self._valid_numbers()}")
         records = self._records(subgoal, step)
         if query:
-            return self._search(records, query)
+            children = [each for each in self.history.children if subgoal in (None, number_and_child(each)[0])]
+            opened = [self.open_child(each) for each in children] if self.open_child and step is None else []
+            return self._search([(self, records), *((each, each._records(None, None)) for each in opened)], query)
         return (piece for number, record in records for piece in self._raw(number, record, whole=step is not None))
 
     def pictures(self, subgoal: int | None, step: int | None) -> list[Picture]:
@@ -41,7 +45,7 @@ class Recall:
         pictures = list(dict.fromkeys(picture for record in records for picture in record.pictures))
         return pictures[-(PICTURES_OF_A_SUBGOAL if step is None else MOST_PICTURES) :]
 
-    def searchable_steps(self, subgoal: int) -> list[tuple[int, str]]:
+    def searchable_steps(self, subgoal: int | None) -> list[tuple[int, str]]:
         """Return a subgoal's text by step, as the model saw it, without the outputs that are only on disk."""
         records = self._records(subgoal, None)
         return [(number, "\n".join(self._searchable(record, whole=False))) for number, record in records]
@@ -92,16 +96,17 @@ class Recall:
         stale = sorted(path for path in paths if path in later or self.changed_on_disk(path, result.time))
         return f" (out of date: {', '.join(stale)} changed since)" if stale else ""
 
-    def _search(self, records: list[tuple[int, Record]], query: str) -> Iterator[str]:
+    @staticmethod
+    def _search(logs: list[tuple["Recall", list[tuple[int, Record]]]], query: str) -> Iterator[str]:
         """Yield the lines that have the phrase, or if none does, the lines that have all of its words."""
         for terms in ([query], query.split()) if " " in query.strip() else ([query.strip()],):
             patterns = [re.compile(re.escape(term), re.IGNORECASE) for term in terms]
             found = 0
-            for number, record in records:
-                for line in self._searchable(record):
+            for log, number, record in ((log, *each) for log, records in logs for each in records):
+                for line in log._searchable(record):
                     if (hit := patterns[0].search(line)) and all(pattern.search(line) for pattern in patterns[1:]):
                         start = max(0, hit.start() - MATCH_WIDTH // 2) if len(line) > MATCH_WIDTH else 0
-                        where = f"subgoal {self.history.steps[number].subgoal}, step {number}"
+                        where = f"subgoal {log.child or log.history.steps[number].subgoal}, step {number}"
                         yield f"{where}: {line[start : start + MATCH_WIDTH].rstrip()}\n"
                         if (found := found + 1) == MOST_MATCHES:
                             yield f"Stopped at {MOST_MATCHES} matches; narrow the query, or add subgoal or step.\n"
@@ -117,6 +122,12 @@ class Recall:
         if (record.tool if isinstance(record, ToolResult) else record.kind) in ("recall", "history"):
             return ()
         return self.outputs(record.output_file) if whole and record.output_file else record.text.split("\n")
+
+
+def number_and_child(text: str) -> tuple[int, str] | tuple[None, str]:
+    """Parse a subgoal's number. "2" gives (2, ""), the child "2.1" gives (2, "2.1"), and anything else (None, "")."""
+    found = re.fullmatch(r"(\d{1,9})(?:\.0|(\.\d{1,9}))?", text.strip(), re.ASCII)
+    return (int(found[1]), found[0] if found[2] else "") if found else (None, "")
 
 
 def nothing_matches(query: str) -> str:

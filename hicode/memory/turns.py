@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from hicode.events import Event, Reply, Restored, Result, SubgoalOpened, ToolResult, UserMessage
+from hicode.events import ChildStarted, Event, Reply, Restored, Result, SubgoalOpened, ToolResult, UserMessage
 from hicode.memory.history import History, Subgoal
 
 
@@ -37,7 +37,7 @@ def turns_of(events: Iterable[Event]) -> tuple[History, list[LoggedTurn]]:
             continue
         turns[-1].events.append(event)
         match event:
-            case Reply() | ToolResult() | SubgoalOpened():
+            case Reply() | ToolResult() | SubgoalOpened() | ChildStarted():
                 owners[history.current.number], turns[-1].result = turns[-1], None
             case Result():
                 turns[-1].result = event
@@ -51,6 +51,6 @@ def turns_of(events: Iterable[Event]) -> tuple[History, list[LoggedTurn]]:
             case Restored():
                 undone.append([])
     for number, turn in owners.items():
-        if (subgoal := history.subgoals[number - 1]).steps or subgoal.goal:
+        if (subgoal := history.subgoals[number - 1]).steps or subgoal.goal or subgoal.children:
             turn.subgoals.append(subgoal)
     return history, turns

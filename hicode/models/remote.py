@@ -1,5 +1,6 @@
 """A model behind an HTTP API."""
 
+import copy
 import hashlib
 import json
 import re
@@ -61,6 +62,15 @@ class RemoteModel:
     @property
     def name(self) -> str:
         return self._endpoint.name
+
+    def sibling(self) -> "RemoteModel":
+        """Returns this model with a connection of its own, and all that has been learnt of its service."""
+        self.load()
+        other = copy.copy(self)
+        other.notes, other._transport = [], Transport(self._endpoint)
+        other._refused_fields, other._refused_efforts = set(self._refused_fields), set(self._refused_efforts)
+        other._rejected_replays = set()
+        return other
 
     def load(self) -> None:
         with self._loading:

@@ -1,6 +1,6 @@
 """The one place around every call in a repository: secrets, rules, permission, and the record of what changed."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,7 +24,7 @@ from hicode.workspace.process.commands import only_looks
 class Calls:
     context: Context
     rules: Rules
-    first_run: FirstRun
+    run: Callable[[Action], Output]  # runs a call that is allowed
 
     def tool(self, action: type[Action], without: Collection[str] = ()) -> Tool:
         return as_tool(action, self.carry_out, without)
@@ -41,20 +41,10 @@ class Calls:
             action = self._with_secrets(action)
         self.rules.before_call(action)
         action.require_permission(context)  # before the snapshot, so what the user edits while asked stays theirs
-        command = getattr(action, "command", "")
-        can_write = action.reach == Reach.ANY_TIME or (action.reach and not only_looks(command))
-        cwd = context.files.location.cwd
-        if can_write:
-            self.first_run.move_to_a_copy()
         try:
-            with context.changes.running() if can_write and action.reach != Reach.NAMED_FILES else nullcontext():
-                start = len(context.journal.events)
-                output = action.run(context)
+            return self.run(action)
         except (OSError, UnicodeError) as error:
             raise ToolError(str(error)) from None
-        if (now := context.files.location.cwd) != cwd:
-            output = replace(output, text=f"{output.text}\n[commands and paths now start from {now}, not {cwd}]")
-        return replace(output, diff=diff_since(start, context.changes, context.journal)) if command else output
 
     def _with_secrets(self, action: Any) -> Action:
         """Returns the call with values in place of the placeholders that it quotes, if its file already holds them."""
@@ -70,3 +60,18 @@ class Calls:
         file = "\n".join(self.context.files.lines(action.path)) if quoting else ""
         unmasked: Action = replace(action, **{name: secrets.unmasked(text, file) for name, text in quoting.items()})
         return unmasked
+
+
+def run_on_record(context: Context, first_run: FirstRun, action: Action) -> Output:
+    """Runs a call in the user's workspace, and records what it changes there."""
+    command = getattr(action, "command", "")
+    can_write = action.reach == Reach.ANY_TIME or (action.reach and not only_looks(command))
+    cwd = context.files.location.cwd
+    if can_write:
+        first_run.move_to_a_copy()
+    with context.changes.running() if can_write and action.reach != Reach.NAMED_FILES else nullcontext():
+        start = len(context.journal.events)
+        output = action.run(context)
+    if (now := context.files.location.cwd) != cwd:
+        output = replace(output, text=f"{output.text}\n[commands and paths now start from {now}, not {cwd}]")
+    return replace(output, diff=diff_since(start, context.changes, context.journal)) if command else output

@@ -2,7 +2,9 @@
 
 import platform
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from hicode.agent.environment import HookedEnvironment, Judgement, NextRequest, Turn
 from hicode.agent.toolbox import Tool
@@ -21,6 +23,7 @@ from hicode.events import (
     Notice,
     Report,
     Result,
+    Span,
     UserMessage,
 )
 from hicode.mcp.servers import Servers
@@ -30,7 +33,7 @@ from hicode.memory.modes import MODES, Mode
 from hicode.memory.sources import Sources
 from hicode.repository import facts, planning, state
 from hicode.repository.attempts import Attempts
-from hicode.repository.calls import Calls
+from hicode.repository.calls import Calls, run_on_record
 from hicode.repository.delivery import Delivery
 from hicode.repository.overview import overview
 from hicode.repository.rules import Rules
@@ -78,11 +81,11 @@ class Repository(HookedEnvironment):
         self.verifier = Verifier(settings, context, manner, self.check, self.first_run, self._state_to_come)
         self.delivery = Delivery(context, self.check, self.verifier)
         self._settings, self._manner = settings, manner
-        self._archive, self._servers = archive, servers
+        self._archive, self.servers = archive, servers
         self._journal, self._changes = context.journal, context.changes
         self._access = context.shell.sandbox.access
         self._rules = Rules(context)
-        self._calls = Calls(context, self._rules, self.first_run)
+        self._calls = Calls(context, self._rules, partial(run_on_record, context, self.first_run))
         self._own_tools = [self._calls.tool(action, without) for action, without in self.offered.items()]
         self._attempts = Attempts(settings, context, self.check, self.verifier, close_subgoal, self.has_brief_lessons)
         self._commit: str | None = None
@@ -97,7 +100,7 @@ class Repository(HookedEnvironment):
         return overview(self.context.files.location)
 
     def tools(self) -> Sequence[Tool]:
-        external = (self._calls.external_tool(self._servers, each) for each in self._servers.tools.values())
+        external = (self._calls.external_tool(self.servers, each) for each in self.servers.tools.values())
         return [*self._own_tools, *external]
 
     def begin(self, turn: Turn) -> None:
@@ -118,13 +121,20 @@ class Repository(HookedEnvironment):
         if turn.task is not None:
             self._archive.remind(self._journal, turn.task)
 
+    def note_shown(self, spans: Sequence[Span]) -> None:
+        files = self.context.files
+        for span in spans:
+            with suppress(OSError, ToolError):
+                target = files.resolve(span.path)
+                files.mark_printed(target, files.load(target), set(range(span.first, span.last + 1)))
+
     def attach(self, message: str) -> None:
         attach_pictures(message, self.context)
 
     def next_request(self) -> NextRequest:
-        if self._servers.pending:
+        if self.servers.pending:
             self._journal.tell(Activity("starting MCP servers"))
-            self._servers.connect()
+            self.servers.connect()
         self._rules.catch_up()
         self.first_run.tell_news()
         planning.tell_mode(self._journal, self._access.planning and not self._access.for_this_turn)

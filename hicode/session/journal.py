@@ -6,6 +6,7 @@ and the log get each event masked; `Journal.events`, which hicode acts on, has t
 
 import json
 import re
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar, cast
@@ -41,6 +42,15 @@ class Journal:
         self.masked_events: list[Event] = []
         self._keys = keys
         self._mask = mask
+
+    def for_child(self, number: str, listener: Listener) -> "Journal":
+        """Begins the journal of a child, which masks the same secrets."""
+        log = self.log.child(number)
+        log.folder.mkdir(0o700, parents=True, exist_ok=True)
+        log.lock()
+        journal = Journal(log, Memory(count=self.view.count), self._keys, [listener], self._mask)
+        journal.record(replace(self.history.session, id=number, time=round(time.time(), 3)))
+        return journal
 
     def record(self, event: E) -> E:
         """Stores an event and passes it to memory and the listeners. Returns it as it was stored, without secrets."""
@@ -82,10 +92,13 @@ class Journal:
         """Stores text that is too large for the log beside it, and returns its name among the outputs."""
         return self.log.store_output(self.masked(text))
 
-    def load(self) -> None:
-        """Reads a stored log into memory. The listeners hear only its first line."""
+    def load(self, complete: Callable[["Journal"], None]) -> None:
+        """Reads a stored log, and lets `complete` add what a kill left out. The listeners hear only the first line."""
+        listeners, self.listeners = self.listeners, []
         for event, exact in self.log.events_with_exact():
             self._take_in(event, exact)
+        complete(self)
+        self.listeners = listeners
         self.tell(self.events[0])
 
     def last_index(self, kind: type[Event]) -> int | None:

@@ -37,6 +37,17 @@ class SessionLog:
         self._descriptor: int | None = None
         self._size = 0
 
+    def child(self, number: str) -> "SessionLog":
+        """Returns the log of one of this session's children, such as "2.1"."""
+        log = SessionLog(self.folder / "children" / number)
+        log.workspace, log.outputs = self.workspace, self.outputs
+        return log
+
+    def events_of_child(self, number: str) -> Iterator[Event]:
+        """Yields a child's events, of which there are none if it was stopped before its first."""
+        if (log := self.child(number)).path.exists():
+            yield from log.events()
+
     def events(self) -> Iterator[Event]:
         with self.path.open("rb") as file:
             for number, line in enumerate(file, 1):

@@ -67,21 +67,22 @@ def _unannounced(history: History) -> str:
 @dataclass(frozen=True)
 class RecallTool:
     name = "recall"
-    subgoal: int | None = None
+    subgoal: str | int | float | None = None  # offered as text, since 2.10 is not 2.1
     step: int | None = None
     query: str | None = None
     page: int = 1
     session: str | None = None
 
     def run(self, context: MemoryContext) -> Output:
-        pieces = context.archive.recall(self.session, self.subgoal, self.step, self.query)
+        subgoal = None if self.subgoal in (None, "") else str(self.subgoal)
+        pieces = context.archive.recall(self.session, subgoal, self.step, self.query)
         text, pages = page_of(pieces, self.page, context.budget().output_characters)
         if pages > 1:
             text += f"\n[page {self.page} of {pages}" + (
                 f"; go on with page={self.page + 1}]" if self.page < pages else "]"
             )
         is_opening = self.page == 1 and not self.query
-        pictures = context.archive.pictures(self.session, self.subgoal, self.step) if is_opening else ()
+        pictures = context.archive.pictures(self.session, subgoal, self.step) if is_opening else ()
         if pictures:
             text += f"\n[Pictures shown again: {', '.join(picture.name for picture in pictures)}]"
         return Output(text or "Nothing was recorded there.", pictures=pictures)

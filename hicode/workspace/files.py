@@ -1,5 +1,6 @@
 """The model's access to files: reading anywhere, writing only in the workspace and never over unseen text."""
 
+import copy
 import difflib
 import os
 import re
@@ -143,6 +144,12 @@ class Files:
             return lines_of(self.load(self.resolve(path)).text)
         except (OSError, ToolError, UnicodeError):
             return []
+
+    def unseen(self) -> "Files":
+        """Returns the same access for a reader that has seen nothing yet."""
+        other = copy.copy(self)
+        other._seen = {}
+        return other
 
     def forget_seen(self) -> None:
         self._seen.clear()

@@ -69,16 +69,22 @@ def _files(location: Location) -> list[Path]:
     return list(dict.fromkeys([path for path in own if path.resolve().is_relative_to(location.root)] + personal))
 
 
-def _read(path: Path, shown: str) -> Skill:
+def front_matter(path: Path) -> tuple[dict[str, str], str]:
+    """Returns a Markdown file's fields, and the text below them."""
     document = read_document(path).replace("\r\n", "\n")
     found = _FRONT_MATTER.match(document)
     fields = {key: _value(text) for key, text in _FIELD.findall(found[1] if found else "")}
-    if not (found and fields.get("description")):
+    return fields, document[found.end() if found else 0 :].strip()
+
+
+def _read(path: Path, shown: str) -> Skill:
+    fields, text = front_matter(path)
+    if not fields.get("description"):
         raise UsageError(f"{shown} needs front matter between --- lines, with a description.")
     hidden = fields.get("disable-model-invocation", "").lower().startswith("true")
     is_command = not fields.get("user-invocable", "").lower().startswith("false")
     name = one_line(fields.get("name") or path.parent.name, 64)
-    return Skill(name, fields["description"], shown, hidden, is_command, document[found.end() :].strip())
+    return Skill(name, fields["description"], shown, hidden, is_command, text)
 
 
 def _value(text: str) -> str:

@@ -13,7 +13,7 @@ from hicode.agent.environment import HookedEnvironment
 from hicode.agent.replies import Replies
 from hicode.agent.subgoals import Subgoals
 from hicode.agent.window import Window
-from hicode.api.assembly import system_prompt
+from hicode.api.agents import system_prompt
 from hicode.demo.script import ScriptedModel
 from hicode.memory.budget import Budget
 from hicode.memory.modes import MODES

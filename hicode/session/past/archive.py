@@ -11,23 +11,42 @@ from typing import TYPE_CHECKING
 from hicode.errors import ToolError, UsageError
 from hicode.events import Checked, Notice, Picture
 from hicode.memory.history import History
-from hicode.memory.recall import Recall, nothing_matches
+from hicode.memory.recall import Recall, nothing_matches, number_and_child
 from hicode.session.journal import Journal
 from hicode.session.log import SessionLog
 from hicode.session.past import wording
 from hicode.session.past.episodes import ANYWHERE
 from hicode.session.store import SHORTEST_ID, Store
+from hicode.text.strings import first_few
 from hicode.workspace.files import Files
 from hicode.workspace.location import Location
 
 if TYPE_CHECKING:
     from hicode.session.past.index import Index
 
-EVERY_SESSION = "all"
+EVERY_SESSION, PARENT = "all", "parent"
 MOST_HITS = 12
 MOST_OWN_LINES = 40
 MOST_NAMES = 2000
 NAMED_BY_THE_USER = 3  # the weight of a name in the task, against 1 for a test that happens to fail
+
+
+def titles(history: History) -> str:
+    """Lists a session's subgoals and their children, a line each."""
+    lines = []
+    for subgoal in history.begun:
+        lines.append(f"{subgoal.number}  {subgoal.title}\n")
+        lines += [f"{child.number}  {child.title}\n" for child in subgoal.children]
+    return "".join(lines)
+
+
+def history_of_child(log: SessionLog, history: History, number: str) -> History:
+    if number not in history.children:
+        known = first_few(list(history.children), 20)
+        raise ToolError(
+            f"There is no subgoal {number}. " + (f"The children are {known}." if known else "None was delegated.")
+        )
+    return History(log.events_of_child(number))
 
 
 @dataclass(frozen=True)
@@ -37,12 +56,16 @@ class Archive:
     history: History
     closed: bool = False  # true if only this session may be recalled
     is_running: bool = True
+    parent: "Archive | None" = None  # for a child, that of the session which gave it its goal
 
     def recall(
-        self, session: str | None, subgoal: int | None = None, step: int | None = None, query: str | None = None
+        self, session: str | None, subgoal: int | str | None = None, step: int | None = None, query: str | None = None
     ) -> Iterator[str]:
+        if self.parent and session == PARENT:
+            return self.parent.recall(None, subgoal, step, query)
         if not session or (self.log.id == session and (subgoal or step is not None or query)):
-            return self._recall_for(self.log, self.history).text(subgoal, step, query)
+            recall, number = self._scope(self.log, self.history, subgoal)
+            return recall.text(number, step, query)
         if self.closed:
             raise ToolError("Memory of other sessions is switched off. Leave session out.")
         if session == EVERY_SESSION:
@@ -51,18 +74,22 @@ class Archive:
             return self._search_all_sessions(query)
         log, history = self._open(session)
         if subgoal is None and step is None and not query:
-            return (f"{each.number}  {each.title}\n" for each in history.begun)
-        return self._recall_for(log, history).text(subgoal, step, query)
+            return iter([titles(history)])
+        recall, number = self._scope(log, history, subgoal)
+        return recall.text(number, step, query)
 
-    def pictures(self, session: str | None, subgoal: int | None, step: int | None = None) -> tuple[Picture, ...]:
+    def pictures(self, session: str | None, subgoal: int | str | None, step: int | None = None) -> tuple[Picture, ...]:
         """Returns the pictures that go with what `recall` gave.
 
         Another session's are copied, since it may be deleted.
         """
+        if self.parent and session == PARENT:
+            return self.parent.pictures(None, subgoal, step)
         if subgoal is None and step is None:
             return ()
         log, history = self._open(session) if session and session != self.log.id else (self.log, self.history)
-        pictures = self._recall_for(log, history).pictures(subgoal, step)
+        recall, number = self._scope(log, history, subgoal)
+        pictures = recall.pictures(number, step)
         for picture in pictures if log is not self.log else ():
             if data := log.picture(picture.file):
                 with contextlib.suppress(OSError):  # then the model is told that it is not stored
@@ -149,9 +176,21 @@ class Archive:
     def _is_of_this_repository(self, history: History) -> bool:
         return not self.location.of_other_repositories([history.session.repository])
 
-    def _recall_for(self, log: SessionLog, history: History) -> Recall:
-        cwd = self.location.root / history.session.cwd
-        return Recall(history, log.output_lines, Files(Location(self.location.root, cwd)).changed_since)
+    def _scope(self, log: SessionLog, history: History, subgoal: int | str | None) -> tuple[Recall, int | None]:
+        """Returns the history that has a subgoal, and its number there. A child is the whole of a history."""
+        files = Files(Location(self.location.root, self.location.root / history.session.cwd))
+
+        def open_child(number: str) -> Recall:
+            return Recall(history_of_child(log, history, number), log.output_lines, files.changed_since, child=number)
+
+        number, child = number_and_child(str(subgoal))
+        if subgoal is not None and number is None:
+            raise ToolError(
+                f"subgoal is a number such as 2, or 2.1 for a child. To find {subgoal!r}, give it as query."
+            )
+        if child:
+            return open_child(child), None
+        return Recall(history, log.output_lines, files.changed_since, open_child), number
 
     def _index(self, with_this: bool = False) -> "Index":
         from hicode.session.past.index import Index

@@ -2,12 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from hicode.events import Checked, Event, LastStep, Report, ToolResult, Tried
 from hicode.memory.card import net_changes, report_rows
-from hicode.memory.history import History, Subgoal
+from hicode.memory.history import Child, History, Subgoal
 from hicode.memory.recall import Recall
 from hicode.memory.turns import LoggedTurn, turns_of
 from hicode.text.strings import first_few, one_line
@@ -23,7 +23,7 @@ class Episode:
 
     session: str
     turn: int
-    subgoal: int
+    subgoal: int | str  # text for a child, such as "2.1"
     time: float
     request: str
     ending: str
@@ -44,14 +44,26 @@ class Record:
     links: dict[str, int]
 
 
-def records(session: str, events: Iterable[Event]) -> tuple[str, list[Record]]:
+def records(
+    session: str, events: Iterable[Event], events_of_child: Callable[[str], Iterable[Event]] = lambda number: ()
+) -> tuple[str, list[Record]]:
     """Returns the identity of the session's repository, and a record for each of its episodes."""
     history, turns = turns_of(events)
-    return history.session.repository, [
-        _record(session, history, number, turn, subgoal)
-        for number, turn in enumerate(turns)
-        for subgoal in turn.subgoals
-    ]
+    found = []
+    for number, turn in enumerate(turns):
+        for subgoal in turn.subgoals:
+            found.append(own := _record(session, history, number, turn, subgoal))
+            found += [_of_child(own.episode, each, History(events_of_child(each.number))) for each in subgoal.children]
+    return history.session.repository, found
+
+
+def _of_child(parent: Episode, child: Child, history: History) -> Record:
+    """Makes a record that only a search finds: it is of no turn, since its parent's tells what came of it."""
+    report = child.ended.report if child.ended else Report()
+    said = " ".join([report.outcome, *report.findings])
+    episode = replace(parent, turn=-1, subgoal=child.number, title=child.title, said=one_line(said, 300), changed=[])
+    steps = Recall(history, lambda name: ()).searchable_steps(None)
+    return Record(replace(episode, status=report.status or "unfinished"), f"{child.started.goal}\n{said}", steps, {})
 
 
 def _record(session: str, history: History, number: int, turn: LoggedTurn, subgoal: Subgoal) -> Record:

@@ -148,7 +148,7 @@ def _remove(database: sqlite3.Connection, session: str) -> None:
 
 def _add(database: sqlite3.Connection, log: SessionLog, stamp: str) -> None:
     try:
-        repository, found = records(log.id, log.events())
+        repository, found = records(log.id, log.events(), log.events_of_child)
     except (UsageError, OSError):  # `hicode sessions` shows it as unreadable
         repository, found = "", []
     database.execute("INSERT INTO sessions VALUES (?, ?, ?)", (log.id, stamp, repository))

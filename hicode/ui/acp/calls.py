@@ -10,13 +10,13 @@ from uuid import uuid4
 from acp import schema
 
 from hicode.check.wording import check_words, exit_words, tests_words
-from hicode.events import Activity, Call, Checked, SubgoalClosed, ToolResult
+from hicode.events import Activity, Call, Checked, ChildActivity, ChildEnded, SubgoalClosed, ToolResult
 from hicode.memory.card import as_lines
-from hicode.memory.history import History
+from hicode.memory.history import Child, History
 from hicode.text.strings import clip, one_line, printable
 from hicode.ui.acp import diffs, markdown
 from hicode.ui.acp.channel import Channel
-from hicode.ui.terminal import blocks
+from hicode.ui.terminal import blocks, children
 from hicode.workspace.process.approval import Answer, Question
 
 KINDS: dict[str, schema.ToolKind] = {
@@ -27,6 +27,7 @@ KINDS: dict[str, schema.ToolKind] = {
     "write": "edit",
     "shell": "execute",
     "subgoal": "think",
+    "delegate": "think",
 }
 LONGEST_OUTPUT = 16_000
 PROGRESS_SECONDS = 0.3
@@ -100,6 +101,18 @@ class CallCards:
             content=[_text_content(markdown.prose(rows))] if rows else None,
         )
 
+    def show_child(self, child: Child) -> None:
+        self._start(_card_of(child.number), children.heading(child), kind="think", status="in_progress")
+
+    def show_child_activity(self, activity: ChildActivity) -> None:
+        words = f"Step {activity.steps}: {one_line(activity.label, 200)}"
+        self._update(_card_of(activity.child), content=[_text_content(markdown.prose(words))])
+
+    def end_child(self, event: ChildEnded) -> None:
+        rows = as_lines(children.card_rows(self._history.children[event.child], event, self._history))
+        content = [_text_content(markdown.prose("\n".join([*rows, children.effort_words(event)])))]
+        self._update(_card_of(event.child), status=_status(event.report.status == "done"), content=content)
+
     def end_own_card(self, went_well: bool = True) -> None:
         """Close the card of hicode's own work, if one is open."""
         if self._own_card_id:
@@ -114,7 +127,7 @@ class CallCards:
         self._unanswered = []
 
     def ask(self, question: Question) -> Answer:
-        call = self._unanswered[0] if self._unanswered else None
+        call = self._unanswered[0] if self._unanswered and not question.child else None
         card = call.id if call else self._ensure_own_card(question.detail)
         if question.is_diff:
             detail = _diff_content(self._hunks(question.detail, call), question.detail)
@@ -138,6 +151,8 @@ class CallCards:
             self.end_own_card(went_well=False)
             return Answer(False)
         self._update(card, status="in_progress", content=[])
+        if question.child:  # its own card shows how the command goes
+            self.end_own_card()
         return Answer(True, always=chosen == "always")
 
     def _announce(self, call: Call) -> None:
@@ -173,6 +188,10 @@ class CallCards:
 
     def _absolute(self, path: str) -> Path:
         return Path(os.path.normpath(Path(self._history.session.cwd, os.path.expanduser(path))))
+
+
+def _card_of(child: str) -> str:
+    return f"child-{child}"
 
 
 def _arguments(call: Call) -> dict[str, Any]:

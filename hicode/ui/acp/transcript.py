@@ -7,7 +7,7 @@ from acp import schema
 from hicode import events
 from hicode.api.controls import ControlledSession
 from hicode.events import Usage
-from hicode.memory.history import History, Subgoal
+from hicode.memory.history import Child, History, Subgoal
 from hicode.text.strings import printable
 from hicode.ui.acp import listing, markdown
 from hicode.ui.acp.calls import CallCards
@@ -43,6 +43,8 @@ class Transcript:
         elif isinstance(news, events.Activity):
             self._stream_was_broken = True
             self.calls.show_activity(news)
+        elif isinstance(news, events.ChildActivity):
+            self.calls.show_child_activity(news)
         else:
             self._show(news)
             self._send_plan()
@@ -88,6 +90,10 @@ class Transcript:
                 self.calls.show_calls(event.calls)
             case events.ToolResult():
                 self.calls.show_result(event)
+            case events.ChildStarted():
+                self.calls.show_child(Child(event))
+            case events.ChildEnded():
+                self.calls.end_child(event)
             case events.Checked():
                 self.calls.show_check(event)
             case events.SubgoalClosed() if blocks.is_shown_closing(current, event):

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Literal
 
-from hicode.api.assembly import connect, system_prompt
+from hicode.api.agents import system_prompt
+from hicode.api.assembly import connect
 from hicode.check.detection import detect_check, hint_for
 from hicode.errors import UsageError
 from hicode.mcp.servers import Servers

@@ -10,9 +10,10 @@ from hicode.api import signals
 from hicode.errors import UsageError
 from hicode.events import Checkpoint
 from hicode.memory.history import History
-from hicode.memory.recall import Outputs
+from hicode.memory.recall import number_and_child
 from hicode.session.codec import encode
-from hicode.session.past.archive import EVERY_SESSION, Archive
+from hicode.session.log import SessionLog
+from hicode.session.past.archive import EVERY_SESSION, Archive, history_of_child, titles
 from hicode.session.past.index import Index
 from hicode.session.store import CHECKPOINTS, Store, overview
 from hicode.text.strings import counted, first_few, one_line, printable
@@ -116,7 +117,7 @@ def report(folder: Path, session: str | None, out: Path) -> None:
 
     store = store_of(folder)
     log = store.find(session)
-    html = page(list(log.events()), log.output_lines).encode()
+    html = page(list(log.events()), log.output_lines, log.events_of_child).encode()
     if str(out) == "-":
         sys.stdout.buffer.write(html)
         return
@@ -126,7 +127,7 @@ def report(folder: Path, session: str | None, out: Path) -> None:
 
 
 def recall(folder: Path, session: str | None, what: str, step: int | None, query: str | None) -> None:
-    subgoal = int(what) if what.isdecimal() else None
+    subgoal = None if number_and_child(what)[0] is None else what
     query = query or (what if subgoal is None else None)
     whole = subgoal is None and step is None
     location, scope = Location.find(folder), None
@@ -135,10 +136,10 @@ def recall(folder: Path, session: str | None, what: str, step: int | None, query
     log = Store(location.root).find(session)
     history = History(log.events())
     if whole and not (query or scope):
-        print(printable("\n".join(f"{each.number}  {each.title}" for each in history.begun)))
+        print(printable(titles(history).rstrip()))
         return
     if not (query or scope):
-        _print_steps(history, log.output_lines, subgoal, step)
+        _print_steps(log, history, subgoal, step)
         return
     if not scope:
         location = Location(Path(history.session.root), Path(history.session.cwd))
@@ -146,13 +147,14 @@ def recall(folder: Path, session: str | None, what: str, step: int | None, query
         sys.stdout.write(printable(piece))
 
 
-def _print_steps(history: History, outputs: Outputs, subgoal: int | None, step: int | None) -> None:
+def _print_steps(log: SessionLog, history: History, subgoal: str | None, step: int | None) -> None:
     from hicode.ui.terminal import recalled
     from hicode.ui.terminal.screen import Screen
 
     screen = Screen(sys.stdout)
     if step is None:
-        pieces = recalled.subgoal_steps(history, subgoal or 0, screen.is_terminal)
+        pieces = recalled.subgoal_steps(log, history, subgoal or "", screen.is_terminal)
     else:
-        pieces = recalled.one_step(history, outputs, step)
+        child = number_and_child(subgoal or "")[1]
+        pieces = recalled.one_step(history_of_child(log, history, child) if child else history, log.output_lines, step)
     sys.stdout.writelines(recalled.as_text(pieces, screen.console.width, screen.is_terminal))

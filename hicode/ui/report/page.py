@@ -3,13 +3,14 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from hicode.check.wording import check_words, exit_words, tests_words
 from hicode.events import Call, Checked, Event, Info, Notice, Pinned, Reply, Report, Restored, Steered, ToolResult
+from hicode.memory.delegated import as_one_subgoal
 from hicode.memory.growth import growth
-from hicode.memory.history import History, Subgoal
+from hicode.memory.history import Child, History, Subgoal
 from hicode.memory.recall import Outputs
 from hicode.memory.turns import LoggedTurn, turns_of
 from hicode.repository.facts import observe
@@ -17,21 +18,22 @@ from hicode.text.strings import counted, first_few, one_line
 from hicode.ui.report.chart import chart
 from hicode.ui.report.diffs import changes, diff
 from hicode.ui.report.markup import Markup, tag
-from hicode.ui.terminal import blocks
+from hicode.ui.terminal import blocks, children
 
+ChildEvents = Callable[[str], Iterable[Event]]  # by the child's number
 HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 """
 
 
-def page(events: Sequence[Event], outputs: Outputs) -> str:
+def page(events: Sequence[Event], outputs: Outputs, events_of_child: ChildEvents = lambda number: ()) -> str:
     history, turns = turns_of(events)
     session, points = history.session, growth(events)
     title = one_line(turns[0].request, 100) if turns else "An empty session"
     models = dict.fromkeys(step.reply.model for step in history.steps if step.reply)
     about = [time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(session.time)), *models, f"{history.mode_name} memory"]
-    totals = f"{counted(history.step.number, 'step')} · {blocks.usage_words(history.usage)}"
+    totals = f"{counted(history.all_steps, 'step')} · {blocks.usage_words(history.usage)}"
     body = [tag("h1", title), tag("p.dim.prose", " · ".join([f"hicode session {session.id}", *about]), "\n", totals)]
     body += [_outcome(turns[-1])] if turns else []
     body += [tag("h2", "Context by step"), chart(points)] if points else []
@@ -41,7 +43,7 @@ def page(events: Sequence[Event], outputs: Outputs) -> str:
             heading = [tag("h2.turn", f"Request {number}"), tag("pre", turn.request), _outcome(turn)]
         elif turn.request != title:
             heading = [tag("h2", "Request"), tag("pre", turn.request)]
-        body.append(tag("section", heading, _turn(history, turn, outputs)))
+        body.append(tag("section", heading, _turn(history, turn, outputs, events_of_child)))
     style = Markup((Path(__file__).parent / "style.css").read_text(encoding="utf-8"))
     return f"{HEAD}{tag('title', f'hicode: {title}')}\n{tag('style', style)}\n{tag('main', body)}\n</html>\n"
 
@@ -58,7 +60,7 @@ def _outcome(turn: LoggedTurn) -> Markup:
     return tag("p.outcome", tag(f"b.{mood.get(turn.outcome, 'bad')}", turn.outcome), " ", _with_code_spans(reason))
 
 
-def _turn(history: History, turn: LoggedTurn, outputs: Outputs) -> Iterator[Markup]:
+def _turn(history: History, turn: LoggedTurn, outputs: Outputs, events_of_child: ChildEvents) -> Iterator[Markup]:
     rows: list[tuple[str, str]] = []
     if result := turn.result:
         if result.answer:
@@ -81,7 +83,24 @@ def _turn(history: History, turn: LoggedTurn, outputs: Outputs) -> Iterator[Mark
     yield from changes(turn, outputs)
     if turn.subgoals:
         yield tag("h2", "Subgoals")
-    yield from (_subgoal(history, subgoal) for subgoal in turn.subgoals)
+    for subgoal in turn.subgoals:
+        yield _subgoal(history, subgoal)
+        yield from (_child(history, child, History(events_of_child(child.number))) for child in subgoal.children)
+
+
+def _child(parent: History, child: Child, own: History) -> Markup:
+    ended = child.ended
+    rows = [("Goal", child.started.goal), *(children.card_rows(child, ended, parent) if ended else ())]
+    return tag(
+        f"article.child.{'unsure' if not ended else 'good' if ended.report.status == 'done' else 'bad'}",
+        tag(
+            "h3",
+            f"{children.heading(child)} ",
+            tag("small.dim", children.effort_words(ended) if ended else "never ended"),
+        ),
+        _table(rows),
+        tag("details.steps", tag("summary", counted(own.step.number, "raw step")), _steps(own, as_one_subgoal(own))),
+    )
 
 
 def _subgoal(history: History, subgoal: Subgoal) -> Markup:

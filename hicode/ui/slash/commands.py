@@ -11,6 +11,7 @@ from hicode.errors import UsageError
 from hicode.events import Result, Rewound, Usage
 from hicode.memory.card import as_lines, report_rows
 from hicode.memory.history import History
+from hicode.memory.recall import number_and_child
 from hicode.session.past.archive import EVERY_SESSION
 from hicode.session.store import Store, overview
 from hicode.text.prompts import section
@@ -138,11 +139,11 @@ class Commands:
         name, _, number = what.rpartition(" ")
         if self.session.memory.has_session(what):
             found = self.session.memory.look_up(what)
-        elif number.isdecimal() and (not name or self.session.memory.has_session(name)):
-            _, is_whole = self.session.memory.bring_back(name, int(number))
+        elif number_and_child(number)[0] is not None and (not name or self.session.memory.has_session(name)):
+            _, is_whole = self.session.memory.bring_back(name, number)
             store = Store(self.session.setup.location.root)
-            history = History(store.find(name, everywhere=False).events() if name else self.session.events)
-            steps = recalled.subgoal_steps(history, int(number), boxed=True)
+            log = store.find(name or self.session.id, everywhere=False)
+            steps = recalled.subgoal_steps(log, History(log.events()), number, boxed=True)
             self.front.page("".join(recalled.as_text(steps, self.front.width)).rstrip())
             extent = "This is" if is_whole else "The first part of this is"
             self._say(f"{extent} back in the model's context for the next turn.", "cyan")

@@ -10,7 +10,7 @@ from rich.tree import Tree
 from hicode.memory.history import History
 from hicode.memory.tokens import estimate
 from hicode.text.strings import counted, first_few, one_line
-from hicode.ui.terminal import blocks
+from hicode.ui.terminal import blocks, children
 
 # The shares differ in shape as well as colour.
 _SHARES = {
@@ -43,7 +43,12 @@ def subgoals(history: History, tokens_in_view: Counter[int], waiting: list[int])
         note += ", waits to fold" * (subgoal.number in waiting)
         if subgoal.number not in live:
             mark, note = "↶", f"{note}, rewound"
-        trees[-1].add(Text.assemble(blocks.plain(f"{mark} {subgoal.number}. {subgoal.title}"), (f"  {note}", "dim")))
+        node = trees[-1].add(
+            Text.assemble(blocks.plain(f"{mark} {subgoal.number}. {subgoal.title}"), (f"  {note}", "dim"))
+        )
+        for child in subgoal.children:
+            note = f"  {counted(child.ended.steps, 'step')}" if child.ended else ""
+            node.add(Text.assemble(blocks.plain(f"{children.mark(child)} {children.heading(child)}"), (note, "dim")))
     for goal in history.plan if trees else ():
         trees[-1].add(blocks.plain(f"☐ {goal}", "dim"))
     footer = [Text(waiting_words(waiting), "dim")] if waiting else []

@@ -141,6 +141,8 @@ def subject(call: Call) -> str:
         return one_line(
             " ".join(str(arguments[key]) for key in ("command", "pattern", "path", "place") if arguments.get(key)), 200
         )
+    if call.name == "delegate" and isinstance(goals := arguments.get("goals"), list):
+        return counted(len(goals), "goal")
     return one_line(" ".join(f"{key} {value}" for key, value in arguments.items()), 200)
 
 

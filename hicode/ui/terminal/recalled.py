@@ -7,10 +7,13 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console, RenderableType
 
 from hicode.events import Checked, Notice, Reply, ToolResult
-from hicode.memory.history import History
-from hicode.memory.recall import IN_VIEW, Outputs, Recall
+from hicode.memory.delegated import as_one_subgoal
+from hicode.memory.history import History, Subgoal
+from hicode.memory.recall import IN_VIEW, Outputs, Recall, number_and_child
+from hicode.session.log import SessionLog
+from hicode.session.past.archive import history_of_child
 from hicode.text.strings import lines_of, printable
-from hicode.ui.terminal import blocks
+from hicode.ui.terminal import blocks, children
 
 Happening = Reply | ToolResult | Notice | Checked
 Piece = RenderableType  # a plain string is a line of output, which is neither wrapped nor cut
@@ -20,19 +23,30 @@ _FOR_THE_MODEL = re.compile(
 )
 
 
-def subgoal_steps(history: History, number: int, boxed: bool) -> Iterator[Piece]:
-    """Yield a subgoal's title, its steps and its card."""
-    Recall(history, lambda name: ()).require(subgoal=number)
-    subgoal = history.subgoals[number - 1]
-    yield blocks.plain(f"▶ {number}. {subgoal.title}", "bold cyan")
+def subgoal_steps(log: SessionLog, history: History, number: str, boxed: bool) -> Iterator[Piece]:
+    """Yield the title, the steps and the card of a subgoal, which may be a child."""
+    whole, child_number = number_and_child(number)
+    if child_number:
+        own, child = history_of_child(log, history, child_number), history.children[child_number]
+        yield blocks.plain(f"▶ {child_number} {child.started.goal}", "bold cyan")
+        yield from _steps(as_one_subgoal(own), own)
+        yield from [children.card(child, child.ended, history)] if child.ended else []
+        return
+    Recall(history, lambda name: ()).require(subgoal=whole or 0)
+    subgoal = history.subgoals[(whole or 0) - 1]
+    yield blocks.plain(f"▶ {whole}. {subgoal.title}", "bold cyan")
+    yield from _steps(subgoal, history)
+    if subgoal.closed:
+        yield blocks.closed(subgoal.closed, subgoal.title, history, boxed)
+
+
+def _steps(subgoal: Subgoal, history: History) -> Iterator[Piece]:
     shown_step = None
     for event in subgoal.events:
         if isinstance(event, Reply | ToolResult) and event.step != shown_step:
             shown_step = event.step
             yield blocks.plain(f"  Step {event.step}", "cyan")
         yield from _pieces(event, history, None)
-    if subgoal.closed:
-        yield blocks.closed(subgoal.closed, subgoal.title, history, boxed)
 
 
 def one_step(history: History, outputs: Outputs, number: int) -> Iterator[Piece]:

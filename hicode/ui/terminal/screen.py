@@ -11,7 +11,7 @@ from rich.text import Text
 from hicode import events
 from hicode.memory.history import History
 from hicode.text.strings import one_line
-from hicode.ui.terminal import blocks, questions
+from hicode.ui.terminal import blocks, children, questions
 from hicode.ui.terminal.status import Status
 from hicode.workspace.process.approval import Answer, Question
 
@@ -60,6 +60,7 @@ class Screen:
         self.print(blocks.indented(detail, 4))
 
     def __call__(self, news: events.Event | events.Live) -> None:
+        self.status.children.hear(news)
         match news:
             case events.TextDelta():
                 self.status.streamed += news.text
@@ -67,7 +68,7 @@ class Screen:
                     self._print_finished_paragraphs()
             case events.Activity():
                 self.status.activity, self.status.streamed, self._printed_characters = news, "", 0
-            case _:
+            case events.Event():
                 for block in self._blocks(news):
                     self.print(block)
                 self._history.apply(news)
@@ -117,9 +118,11 @@ class Screen:
                 if rest.strip() and (event.calls or self._answers):
                     yield self._prose(rest)
             case events.ToolResult() if (reply := self._history.step.reply) and (
-                event.tool != "subgoal" or not event.ok
+                event.tool not in ("subgoal", "delegate") or not event.ok
             ):
                 yield blocks.call_result(next(call for call in reply.calls if call.id == event.call_id), event)
+            case events.ChildEnded():
+                yield children.card(self._history.children[event.child], event, self._history)
             case events.SubgoalOpened():
                 yield from self._passed_over()
                 yield blocks.opened(event, self._closed_subgoals[-4:])

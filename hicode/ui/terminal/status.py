@@ -15,6 +15,7 @@ from rich.segment import SegmentLines
 from hicode.events import Activity
 from hicode.text.strings import one_line, printable
 from hicode.ui.terminal import blocks
+from hicode.ui.terminal.children import LiveChildren
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -40,6 +41,7 @@ class Status:
     def __init__(self, console: Console) -> None:
         self.activity = Activity("starting")
         self.streamed = ""
+        self.children = LiveChildren()
         self.gauges: Callable[[], Gauges] | None = None
         self._console = console
         self._started = 0.0
@@ -80,6 +82,7 @@ class Status:
         parts.append(
             blocks.row(f"{spinner} {elapsed:.0f}s · {stop_keys} stops · {one_line(self.activity.label, 200)}", "cyan")
         )
+        parts += self.children.rows(console.width)
         if self.gauges and (check := self.gauges().check) and not self.activity.label.startswith("check"):
             parts.append(blocks.row(f"  check in the background: {check}", "dim"))
         return Group(*parts)

@@ -1,10 +1,12 @@
 """Decides what may run, and asks the user where it cannot decide."""
 
+import copy
 import glob
 import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hicode import cancelling
 from hicode.cancelling import Stop
@@ -30,6 +32,7 @@ class Question:
     why: str
     always: str = ""  # what "always" would allow, if it is on offer
     is_diff: bool = False
+    child: str = ""  # the number of the child that asks, such as "2.1"
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,12 @@ class Approval:
         self._allowed_commands: set[str] = set()
         self._seen_and_allowed: set[str] = set()
         self._edits_allowed = not settings.ask
+
+    def asking_through(self, relay: Callable[[Approver, Question], Answer]) -> "Approval":
+        """Returns an approval with the same rules and answers so far, whose questions `relay` puts to the user."""
+        other = copy.copy(self)
+        other._ask = self._ask and partial(relay, self._ask)
+        return other
 
     def set_mode(self, ask: bool, yes: bool) -> None:
         self._settings = replace(self._settings, ask=ask, yes=yes)

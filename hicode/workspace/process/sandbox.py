@@ -1,6 +1,7 @@
 """Confines what commands can write and read: with bubblewrap where it works, else with Landlock."""
 
 import contextlib
+import copy
 import os
 import re
 import shutil
@@ -50,6 +51,15 @@ class Sandbox:
             raise UsageError("--no-network needs the bubblewrap sandbox. Leave it on, and see `hicode doctor`.")
         self.access = Access(always=settings.read_only)
         self._own_temporary: str | None = None
+        self._always_writable: list[Path] = []
+
+    def for_a_child(self) -> "Sandbox":
+        """Returns a read-only sandbox with a temporary folder of its own. Builds can still use their caches."""
+        other = copy.copy(self)
+        other.access, other._own_temporary = Access(always=True), None
+        caches = {path.resolve() for path in _caches(self._location)}
+        other._always_writable = [path for path in self.writable if path in caches]
+        return other
 
     @property
     def read_only(self) -> bool:
@@ -73,16 +83,17 @@ class Sandbox:
 
     @property
     def writable(self) -> list[Path]:
-        return [Path(self.temporary)] if self.read_only else self._usually_writable
+        return [Path(self.temporary), *self._always_writable] if self.read_only else self._usually_writable
 
     @cached_property
     def _usually_writable(self) -> list[Path]:
         chosen = [self._location.root / os.path.expanduser(path) for path in self._settings.writable]
-        for cache in [*_caches(self._location), *chosen]:
+        caches = [*_caches(self._location), *outside_environments(self._location)]
+        for cache in [*caches, *chosen]:
             with contextlib.suppress(OSError):
                 cache.mkdir(parents=True, exist_ok=True)
         temporary = map(Path, ("/tmp", "/var/tmp", self.temporary))
-        paths = [*temporary, *_caches(self._location), *chosen, self._location.root, *self._location.git_folders]
+        paths = [*temporary, *caches, *chosen, self._location.root, *self._location.git_folders]
         return sorted({path.resolve() for path in paths if path.exists()})
 
     @cached_property
@@ -203,9 +214,9 @@ def _bubblewrap_works(without_network: bool) -> bool:
 
 
 def _caches(location: Location) -> list[Path]:
-    """Returns the caches of the installed build tools, and this project's own environment.
+    """Returns the caches of the installed build tools.
 
-    All of ~/.cache or ~/.cargo, or other projects' environments, would be too much: programs are run from there.
+    All of ~/.cache or ~/.cargo would be too much: programs are run from there.
     """
 
     def place(variable: str, default: Path) -> Path:
@@ -235,4 +246,4 @@ def _caches(location: Location) -> list[Path]:
     for name, paths in by_file.items():
         if any((folder / name).is_file() for folder in location.folders()):
             found += paths
-    return [path for path in found if path.is_absolute()] + outside_environments(location)
+    return [path for path in found if path.is_absolute()]

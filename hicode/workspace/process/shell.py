@@ -71,6 +71,7 @@ class Shell:
         self._secrets = secrets
         self._has_credentials = False
         self._program = shutil.which("bash") or "/bin/sh"
+        self._end_mark = end_mark
         self._reaper = Reaper(end_mark)
         self._jobs: list[threading.Thread] = []
         inherited = environment_without_git().items()
@@ -89,6 +90,12 @@ class Shell:
         other._has_credentials = True
         return other
 
+    def for_a_child(self) -> "Shell":
+        """Returns a shell with processes of its own, which can write nothing in the workspace if there is a sandbox."""
+        return Shell(
+            self._location, self._outputs, self._keys, self.sandbox.for_a_child(), self._end_mark, self._secrets
+        )
+
     def within(self, twin: Twin) -> "Shell":
         """Returns a shell that works in a copy of the workspace.
 
@@ -106,7 +113,7 @@ class Shell:
                 (twin.root / path).unlink()
                 if (self.root / path).is_dir():
                     (twin.root / path).mkdir()
-                other._mounts += ["--bind", str(self.root / path), str(self.root / path)]
+                other._mounts += self._sharing(self.root / path)
             return other
         other.root = twin.root
         inherited = self.environment.get("PYTHONPATH", "").split(os.pathsep)
@@ -115,6 +122,17 @@ class Shell:
         other.environment |= {"UV_NO_SYNC": "1", "npm_config_verify_deps_before_run": "false"}
         other.environment |= {"PYTHONPATH": os.pathsep.join(paths)} if paths else {}
         return other
+
+    def _sharing(self, path: Path) -> list[str]:
+        """Returns the mounts that give a copy this path of the real workspace."""
+        if not self.sandbox.read_only:
+            return ["--bind", str(path), str(path)]
+        mounts = ["--ro-bind", str(path), str(path)]
+        with contextlib.suppress(OSError):
+            if (path / "vitest").exists():  # it does not start unless it can write its configuration there
+                (path / ".vite-temp").mkdir(exist_ok=True)
+                mounts += ["--tmpfs", str(path / ".vite-temp")]
+        return mounts
 
     def _python_folders(self) -> list[str]:
         """Returns the folders that an editable install of the project would lead to."""

@@ -274,13 +274,17 @@ def test_a_review_sees_the_working_diff_and_changes_nothing(user, repo, hicode):
         user("/review")
     git(repo, "switch", "-c", "topic")
     write(repo, {"notes.txt": "one\nTWO\nthree\n", "new.txt": "new\n"})
-    user("/review the spelling", edit("notes.txt", "TWO", "2"), "It shouts.")
-    assert re.search(r"the spelling.*\+TWO.*new\.txt.*read-only", hicode.prompt(), re.DOTALL)
+    user("shout a bit", "My reasons are good.")
+    found = call("report", outcome="One fault.", findings=["notes.txt:2 shouts"])
+    shown = user("/review the spelling", edit("notes.txt", "TWO", "2"), found)
+    assert re.search(r"the spelling.*shout a bit.*\+TWO.*new\.txt.*no tool 'edit'", hicode.prompt(), re.DOTALL)
+    assert "My reasons" not in hicode.prompt() and shown.count("notes.txt:2 shouts") == 1
+    assert "✓ 2.1 Review the changes" in user("/subgoals") and "+TWO" in user("/recall 2.1")
     git(repo, "commit", "-am", "Shout")
     user("/review main", "Still.")
-    assert "The changes since main" in hicode.prompt() and hicode.prompt().count("+TWO") == 2
+    assert "The changes since main" in hicode.prompt() and hicode.prompt().count("+TWO") == 1
     user("mend it", edit("notes.txt", "TWO", "2"), "Done.")
-    assert "2" in (repo / "notes.txt").read_text()
+    assert "2" in (repo / "notes.txt").read_text() and "- notes.txt:2 shouts" in hicode.prompt()
 
 
 def test_skills_are_commands(user, repo, hicode):
