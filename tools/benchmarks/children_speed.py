@@ -39,7 +39,7 @@ def seconds(folder, children):
 def main(rounds=3):
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["HICODE_HOME"] = os.environ["XDG_CONFIG_HOME"] = f"{scratch}/state"
-        make_repository(folder := Path(scratch, "repository"))
+        make_repository(folder := Path(scratch, "repository"), 200)
         one, four = (median(seconds(folder, children) for _ in range(rounds)) for children in (1, 4))
     print(f"one child {one:.1f} s, four {four:.1f} s: {four / one:.2f}×")
 

@@ -553,3 +553,13 @@ def test_text_does_not_become_markdown(text):
     for made in (markdown.prose(text), markdown.fenced(text)):
         tokens = [each for token in MarkdownIt().parse(made) for each in token.children or [token]]
         assert "".join("\n" if each.type == "hardbreak" else each.content for each in tokens).strip() == text
+
+
+def test_a_child_has_a_card_and_its_questions_name_it(start):
+    editor = start("--no-verify", "--no-sandbox")
+    editor.answers = ["once"]
+    script = [call("delegate", goals=["count the notes"]), shell("wc -l notes.txt"), call("report", outcome="Three.")]
+    assert editor.say("how many?", script=[*script, "Three."]) == "end_turn"
+    assert "Subgoal 1.1: Run this command" in shown(editor.questions[0]["toolCall"])
+    assert "Outcome: Three" in shown(editor.card("1.1 count the notes"))
+    assert {card["status"] for card in editor.cards} == {"completed"}
