@@ -22,8 +22,8 @@ from hicode.tools.memory import MemoryContext
 _ONLY_IN_A_REPOSITORY = {"subgoal": ["keep"], "recall": ["session"]}
 
 
-def system_prompt(mode: Mode, environment_prompt: str) -> str:
-    wanted = {"role": True, "subgoals": mode.subgoals, "summaries": mode.fold_to == "summary"}
+def system_prompt(mode: Mode, environment_prompt: str, role: str = "role") -> str:
+    wanted = {role: True, "subgoals": mode.subgoals, "summaries": mode.fold_to == "summary"}
     wanted |= {"no-summaries": mode.fold_to == "last observation", "recall": mode.recall}
     return "\n\n".join([*(section("system", name) for name in wanted if wanted[name]), environment_prompt])
 

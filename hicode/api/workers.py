@@ -19,7 +19,6 @@ from hicode.repository.environment import Repository
 from hicode.session.journal import Journal
 from hicode.session.past.archive import Archive
 from hicode.settings import Settings
-from hicode.text.prompts import section
 from hicode.workspace import named_agents
 
 
@@ -79,7 +78,7 @@ class ChildWorkers:
                 assert isinstance(self._environment, Repository)
                 environment = ChildRepository(self._environment, journal, replies.budget, assignment, named, closing)
             mode = self._journal.history.mode
-            system = system_prompt(mode, f"{section('system', 'child')}\n\n{environment.prompt()}")
+            system = system_prompt(mode, environment.prompt(), role="child")
             journal.record(Configured(self._journal.history.mode_name, system))
             archive = Archive(self._archive.location, journal.log, journal.history, closed=True)
             if not assignment.goal.briefing:  # a reviewer must not learn the author's reasoning
