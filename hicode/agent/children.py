@@ -208,7 +208,7 @@ class Children:
             self.stops[number] = Stop(outcome, ending.stopped)
         facts = self._environment.observe(as_one_subgoal(ending.history))
         event = reporting.ended(
-            journal.history.children[number], ending, facts, journal.history, budget.output_characters // 2
+            journal.history.children[number], ending, facts, journal.history, budget.read_characters // max(2, siblings)
         )
         room = min(budget.output_characters // 4, budget.code_tokens // (2 * siblings))
         beside = [span for each in earlier for span in each.read]

@@ -61,7 +61,7 @@ class Meter:
     def watch_cache(self, model: Model, usage: Usage) -> None:
         """Warns once if a service that prices cached tokens lower keeps reporting none."""
         repeated, self._previous_prompt = min(self._previous_prompt, usage.input_tokens), usage.input_tokens
-        if usage.cached_tokens or repeated < LEAST_CACHED or model.name in self._warned:
+        if self.parent or usage.cached_tokens or repeated < LEAST_CACHED or model.name in self._warned:
             self._misses.clear()
             return
         if (saving := (model.cost(usage) or 0) - (model.cost(replace(usage, cached_tokens=repeated)) or 0)) > 0:

@@ -34,7 +34,9 @@ def report_so_far(history: History, reason: str) -> Report:
 
 
 def summary_of(child: Child, steps: int, report: Report, facts: Facts, history: History, characters: int) -> str:
-    lines = [f"Goal: {child.title}", clip("\n".join(as_lines(report_rows(report))), characters)]
+    said = "\n".join(as_lines(report_rows(report)))
+    lines = [f"Goal: {child.title}", clip(said, characters)]
+    lines += [f"[cut; the whole report is in step {steps} of subgoal {child.number}]"] if len(said) > characters else []
     lines += [*as_lines(fact_rows(facts, history)), *facts.failures]
     lines += ["The tests ran in a throwaway copy, with any changes that were tried there."] if facts.tests else []
     return "\n".join([f'<summary subgoal="{child.number}" steps="{min(1, steps)}-{steps}">', *lines, "</summary>"])

@@ -8,6 +8,8 @@ from hicode.memory.history import Child, History
 from hicode.text.strings import counted, one_line
 from hicode.ui.terminal import blocks
 
+MOST_ROWS = 6
+
 
 def heading(child: Child) -> str:
     return f"{child.number} " + (f"@{child.started.agent} " if child.started.agent else "") + child.title
@@ -29,9 +31,11 @@ def card_rows(child: Child, ended: ChildEnded, history: History) -> list[Row]:
     return rows + ([("Code", ", ".join(map(str, ended.read)))] if ended.read else [])
 
 
-def card(child: Child, ended: ChildEnded, history: History) -> RenderableType:
+def card(child: Child, ended: ChildEnded, history: History, whole: bool = False) -> RenderableType:
     style = "green" if ended.report.status == "done" else "yellow"
-    rows = [(label, one_line(text, 400)) for label, text in card_rows(child, ended, history)]
+    rows = [(label, text if whole else one_line(text, 240)) for label, text in card_rows(child, ended, history)]
+    if rows[MOST_ROWS:] and not whole:
+        rows[MOST_ROWS - 1 :] = [("", f"… {len(rows) - MOST_ROWS + 1} more; recall {child.number} shows all")]
     title = blocks.row(f"{blocks.status_mark(ended.report)} {heading(child)}", style)
     body = Group(*([blocks.pairs(rows)] if rows else []), blocks.row(effort_words(ended), "dim"))
     return blocks.indented(Group(title, blocks.indented(body)))

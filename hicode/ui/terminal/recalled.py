@@ -30,7 +30,7 @@ def subgoal_steps(log: SessionLog, history: History, number: str, boxed: bool) -
         own, child = history_of_child(log, history, child_number), history.children[child_number]
         yield blocks.plain(f"▶ {child_number} {child.started.goal}", "bold cyan")
         yield from _steps(as_one_subgoal(own), own)
-        yield from [children.card(child, child.ended, history)] if child.ended else []
+        yield from [children.card(child, child.ended, history, whole=True)] if child.ended else []
         return
     Recall(history, lambda name: ()).require(subgoal=whole or 0)
     subgoal = history.subgoals[(whole or 0) - 1]
