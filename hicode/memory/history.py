@@ -29,6 +29,7 @@ from hicode.events import (
     Warmed,
 )
 from hicode.memory.modes import MODES, mode_of
+from hicode.text.strings import one_line
 
 
 @dataclass
@@ -59,7 +60,7 @@ class Child:
 
     @property
     def title(self) -> str:
-        return self.started.goal.strip().partition("\n")[0][:80]
+        return one_line(self.started.goal.strip().partition("\n")[0], 80)
 
 
 @dataclass
