@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, get_origin
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from hicode.customs import Customs
 from hicode.errors import UsageError
 from hicode.text.files import read_document, write_atomically
 
@@ -28,6 +29,7 @@ FOR_A_REPOSITORY = {
     "no_network",
     "deny",
     "mcp_servers",
+    "hooks",
     "attempts",
     "guided",
 }
@@ -68,6 +70,7 @@ class Settings:
     reveal: tuple[str, ...] = ()  # paths and variables that are not treated as secrets
     price: dict[PriceKind, Annotated[float, Field(ge=0, allow_inf_nan=False)]] | None = None  # dollars a million tokens
     mcp_servers: dict[str, Any] = field(default_factory=dict)  # each is checked as it starts
+    hooks: dict[str, list[Any]] = field(default_factory=dict)  # the user's own, by event, as they are written
     mcp_timeout: Annotated[float, Field(gt=0, le=86_400)] = 30
     max_steps: Annotated[int, Field(gt=0)] = 500
     max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
@@ -75,6 +78,7 @@ class Settings:
     retries: Annotated[int, Field(ge=0)] = 5
     attempts: Annotated[int, Field(ge=1, le=100)] | None = None  # None means 1, or LOCAL_ATTEMPTS with `local`
     guided: bool | None = None  # None means that only the embedded model is guided
+    customs: Customs = field(default_factory=Customs)  # what was found for this workspace; nothing can set it
 
     @property
     def is_guided(self) -> bool:
@@ -94,7 +98,7 @@ class Manner:
     patching: bool = False
 
 
-_TYPES: dict[str, Any] = {each.name: each.type for each in fields(Settings)}
+_TYPES: dict[str, Any] = {each.name: each.type for each in fields(Settings) if each.name != "customs"}
 _LISTS = {name for name, kind in _TYPES.items() if get_origin(kind) is tuple}
 # Given the repository's file and its settings that need trust, says whether to use them.
 Trust = Callable[[Path, dict[str, Any]], bool]
@@ -112,6 +116,7 @@ def load(root: Path | None, given: dict[str, Any], trust: Trust, spelled: Callab
     """Merges the settings from all sources, with `given` winning. `spelled` names one of those in an error."""
     user = _from_file(user_file())
     repository = _from_file(root / REPOSITORY_FILE) if root else {}
+    repository.pop("hooks", None)  # they are trusted together with their scripts
     variables = {name: value for name in _TYPES if (value := os.environ.get(f"HICODE_{name.upper()}"))}
     environment = _validated(variables, lambda name: f"HICODE_{name.upper()}")
     risky = {name: value for name, value in repository.items() if _needs_trust(name, value, Settings(**user))}
@@ -136,8 +141,16 @@ def load(root: Path | None, given: dict[str, Any], trust: Trust, spelled: Callab
         if "verify" in layer:
             merged["no_verify"] = False
         layer["mcp_servers"] = merged.get("mcp_servers", {}) | layer.get("mcp_servers", {})
+        earlier = merged.get("hooks", {})
+        layer["hooks"] = earlier | {
+            event: earlier.get(event, []) + new for event, new in layer.get("hooks", {}).items()
+        }
         merged |= {name: merged.get(name, ()) + value if name in _LISTS else value for name, value in layer.items()}
     return Settings(**merged)
+
+
+def repository_hooks(root: Path) -> dict[str, list[Any]]:
+    return dict(_from_file(root / REPOSITORY_FILE).get("hooks", {}))
 
 
 def changed(settings: Settings, **values: Any) -> Settings:

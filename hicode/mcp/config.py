@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from hicode.errors import ToolError, UsageError
 from hicode.settings import Trust
 from hicode.text.files import read_document
+from hicode.text.strings import first_few
 
 REPOSITORY_FILE = ".mcp.json"
 
@@ -36,7 +37,9 @@ def from_repository(root: Path, trust: Trust) -> dict[str, Any]:
         document = json.loads(read_document(path))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid JSON: {error}.") from None
-    servers = document.get("mcpServers", {}) if isinstance(document, dict) else None
+    servers = document.get("mcpServers", None if document else {}) if isinstance(document, dict) else None
+    if servers is None and isinstance(document, dict):
+        raise UsageError(f"{path} has {first_few(list(document), 5)}, but its servers must be under mcpServers.")
     if not isinstance(servers, dict):
         raise UsageError(f'{path} should hold {{"mcpServers": {{NAME: {{"command": …}}}}}}.')
     return servers if servers and trust(path, servers) else {}

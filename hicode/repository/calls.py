@@ -1,4 +1,4 @@
-"""The one place around every call in a repository: secrets, rules, permission, and the record of what changed."""
+"""The one place around every call in a repository: secrets, rules, hooks, permission, and the record of changes."""
 
 from collections.abc import Collection
 from contextlib import nullcontext
@@ -10,6 +10,8 @@ from hicode.agent.toolbox import Output, Tool
 from hicode.check.first_run import FirstRun
 from hicode.errors import ToolError
 from hicode.mcp.servers import Offered, Servers
+from hicode.repository.claude_calls import use_of
+from hicode.repository.hooks import Hooks
 from hicode.repository.rules import Rules
 from hicode.session.changes import Reach
 from hicode.session.context import Context
@@ -25,6 +27,7 @@ class Calls:
     context: Context
     rules: Rules
     first_run: FirstRun
+    hooks: Hooks
 
     def tool(self, action: type[Action], without: Collection[str] = ()) -> Tool:
         return as_tool(action, self.carry_out, without)
@@ -40,6 +43,13 @@ class Calls:
         if hasattr(action, "path"):
             action = self._with_secrets(action)
         self.rules.before_call(action)
+        action, said = self.hooks.before_call(action)
+        with context.approval.call(use_of(action, context.files.location.cwd), said.decision, said.reason):
+            output = self._run(action)
+        return self.hooks.after_call(action, output, said)
+
+    def _run(self, action: Action) -> Output:
+        context = self.context
         action.require_permission(context)  # before the snapshot, so what the user edits while asked stays theirs
         command = getattr(action, "command", "")
         can_write = action.reach == Reach.ANY_TIME or (action.reach and not only_looks(command))

@@ -28,10 +28,11 @@ from hicode.memory.budget import Budget
 from hicode.memory.history import Subgoal
 from hicode.memory.modes import MODES, Mode
 from hicode.memory.sources import Sources
-from hicode.repository import facts, planning, state
+from hicode.repository import custom_commands, facts, planning, state
 from hicode.repository.attempts import Attempts
 from hicode.repository.calls import Calls
 from hicode.repository.delivery import Delivery
+from hicode.repository.hooks import Hooks
 from hicode.repository.overview import overview
 from hicode.repository.rules import Rules
 from hicode.repository.sources import FileSources
@@ -82,7 +83,8 @@ class Repository(HookedEnvironment):
         self._journal, self._changes = context.journal, context.changes
         self._access = context.shell.sandbox.access
         self._rules = Rules(context)
-        self._calls = Calls(context, self._rules, self.first_run)
+        self._hooks = Hooks(settings.customs, context, self.first_run.move_to_a_copy)
+        self._calls = Calls(context, self._rules, self.first_run, self._hooks)
         self._own_tools = [self._calls.tool(action, without) for action, without in self.offered.items()]
         self._attempts = Attempts(settings, context, self.check, self.verifier, close_subgoal, self.has_brief_lessons)
         self._commit: str | None = None
@@ -100,9 +102,17 @@ class Repository(HookedEnvironment):
         external = (self._calls.external_tool(self._servers, each) for each in self._servers.tools.values())
         return [*self._own_tools, *external]
 
+    def admit(self, turn: Turn) -> None:
+        self._hooks.admit(turn.task)
+
+    def refusal(self, message: str) -> str:
+        return self._hooks.refusal(message)
+
     def begin(self, turn: Turn) -> None:
         self._commit = None
         self._access.for_this_turn = turn.is_read_only
+        self._hooks.follow_message()
+        self._hooks.new_turn()
         self._changes.new_turn()
         self.verifier.new_turn()
         self.verifier.warn_of_idle_patterns()
@@ -113,12 +123,15 @@ class Repository(HookedEnvironment):
             self._keep_for_recall(turn.attached_log)
         for event in turn.briefing:
             self._journal.record(event)
+        if isinstance(turn, custom_commands.CommandTurn):
+            custom_commands.gather(turn, self._calls)
         if self._needs_first_run(turn):
             self.first_run.begin()
         if turn.task is not None:
             self._archive.remind(self._journal, turn.task)
 
     def attach(self, message: str) -> None:
+        self._hooks.follow_message()
         attach_pictures(message, self.context)
 
     def next_request(self) -> NextRequest:
@@ -151,6 +164,11 @@ class Repository(HookedEnvironment):
         return "\n".join(self.state(self.context.budget())) if has_state else ""
 
     def judge(self) -> Judgement:
+        # The Stop hooks come first, so that the check sees their changes.
+        if objection := self._hooks.objection(self._journal.history.step.text):
+            self.repair_goal = "Do what the Stop hook asks"
+            return Judgement("unverified", feedback=objection, keeps_earlier_answer=True)
+        self.repair_goal = type(self).repair_goal
         return self.verifier.judge()
 
     def salvage(self, stuck: Stuck) -> Judgement:

@@ -7,15 +7,17 @@ from pathlib import Path
 from hicode.errors import ToolError, UsageError
 from hicode.events import Info, Instructed
 from hicode.session.context import Context
-from hicode.text.prompts import notice, section
+from hicode.text import front_matter
+from hicode.text.prompts import notice, section, tagged
 from hicode.text.strings import first_few
 from hicode.tools.base import Action
-from hicode.workspace.instructions import NAMES, Document, Instructions, real
+from hicode.workspace.instructions import NAMES, Document, Instructions, Scoped, real
 from hicode.workspace.location import Location
 from hicode.workspace.process import places
 from hicode.workspace.process.commands import only_looks
 
 MOST_UNNAMED = 10  # folders whose rules come for one command that does not name them
+SESSION_START = "SessionStart hooks"  # stands for a path: what they say stays in the prompt as rules do
 
 
 def standing_sections(documents: Iterable[Document], location: Location) -> list[str]:
@@ -32,7 +34,10 @@ class Rules:
 
     def __init__(self, context: Context) -> None:
         self._journal, self._location = context.journal, context.files.location
-        self._instructions = Instructions(self._location, context.secrets.credentials, self._warn_once)
+        credentials = context.secrets.credentials
+        self._instructions = Instructions(self._location, credentials, self._warn_once, context.files.is_withheld)
+        self.refusal = self._instructions.refusal
+        self._scoped: dict[Path, Scoped] = {}  # each file counts as a folder, which its patterns lead to
         self._standing: set[Path] = set()
         # A file is read once a turn, so that editing it does not rewrite the prompt again and again.
         self._by_folder: dict[Path, dict[Path, str]] = {}
@@ -42,6 +47,7 @@ class Rules:
     def standing(self) -> list[str]:
         documents = self._instructions.standing()
         self._standing = {real(each.path) for each in documents}
+        self._scoped = {each.file: each for each in self._instructions.scoped()}
         self._announce([each.path for each in documents])
         return standing_sections(documents, self._location)
 
@@ -49,8 +55,9 @@ class Rules:
         """Reads the instructions in the prompt again, since the user may have changed or removed them."""
         self._by_folder, self._texts = {}, {}
         shown = [entry.source for entry in self._journal.view.entries if entry.kind == "rules"]
+        shown = [path for path in shown if path != SESSION_START]
         folders = [
-            self._location.root / event.folder
+            Path(os.path.normpath(self._location.root / event.folder))
             for event in self._journal.events
             if isinstance(event, Instructed) and event.path in shown
         ]
@@ -67,7 +74,8 @@ class Rules:
             folders = self._folders(self._paths_of(action, command, changes))
         except ValueError:  # no path can hold it, as the tool will say
             return
-        governing, step = self._bring(folders), self._journal.history.step.number
+        governing, steps = self._bring(folders), self._journal.history.steps
+        step = steps[-1].number if steps else None  # a custom command's calls come before any
         unseen = [each.source for each in self._journal.view.entries if each.source in governing and each.step == step]
         if changes and unseen:
             paths = first_few([self._journal.history.shown(path) for path in unseen], 5)
@@ -76,7 +84,7 @@ class Rules:
     def catch_up(self) -> None:
         """Brings the instructions for files that the last step changed without naming them."""
         history = self._journal.history
-        changed = {os.path.dirname(path) for path, step in history.changed_at.items() if step == history.step.number}
+        changed = {path for path, step in history.changed_at.items() if step == history.step.number}
         folders = self._folders(self._location.root / each for each in sorted(changed))
         self._bring([folder for folder in folders if self._rules_of(folder)][:MOST_UNNAMED])
 
@@ -91,11 +99,12 @@ class Rules:
         return paths
 
     def _folders(self, paths: Iterable[Path]) -> list[Path]:
-        """Lists the workspace's folders that are or hold these paths, the outer ones first."""
+        """Lists the workspace's folders that are or hold these paths, the outer ones first, then scoped rules."""
         root = self._location.root
         inside = [target for path in dict.fromkeys(paths) if (target := real(path)).is_relative_to(root)]
         above = (each for path in inside for each in [*reversed(path.parents), path][len(root.parts) :])
-        return list(filter(os.path.isdir, dict.fromkeys(above)))
+        scoped = [file for file, rule in self._scoped.items() if any(map(rule.covers, inside))]
+        return [*filter(os.path.isdir, dict.fromkeys(above)), *scoped]
 
     def _bring(self, folders: Iterable[Path]) -> set[str]:
         """Puts their rules into the prompt, unless they are there. Returns the paths of all of them, from the root."""
@@ -112,14 +121,31 @@ class Rules:
 
     def _rules_of(self, folder: Path) -> dict[Path, str]:
         """Returns a folder's instructions by file, worded for the model."""
-        if folder not in self._by_folder and (file := self._instructions.governing(folder)):
-            try:
-                texts = self._worded(file, self._instructions.read(file, set(self._standing)))
-            except UsageError as error:  # no reason to stop in the middle of the work
-                self._warn_once(f"{error} Until then, the model is only told that it is there.")
-                texts = {file: self._unreadable(file)}
+        if folder not in self._by_folder and (files := self._files_of(folder)):
+            texts = {path: text for file in files for path, text in self._texts_of(file, folder).items()}
             self._by_folder[folder] = {path: self._texts.setdefault(path, text) for path, text in texts.items()}
         return self._by_folder.get(folder, {})
+
+    def _files_of(self, folder: Path) -> list[Path]:
+        if rule := self._scoped.get(folder):  # it may have become a link since
+            may_read = rule.is_personal or real(folder) == folder or not self.refusal(real(folder), is_link=True)
+            return [folder] if may_read and os.path.isfile(folder) else []
+        return self._instructions.governing(folder) if folder.is_relative_to(self._location.root) else []
+
+    def _texts_of(self, file: Path, folder: Path) -> dict[Path, str]:
+        rule, shown = self._scoped.get(file), self._location.shown
+        try:
+            documents = self._instructions.read(file, set(self._standing), bool(rule and rule.is_personal))
+        except UsageError as error:  # no reason to stop in the middle of the work
+            self._warn_once(f"{error} Until then, the model is only told that it is there.")
+            return {file: self._unreadable(file)}
+        texts = self._worded(file, documents)
+        if texts and rule:
+            values = {"patterns": ", ".join(rule.patterns), "text": front_matter.split(documents[0].text)[1]}
+            texts[real(file)] = tagged(section("moving-in", "scoped-rules", path=shown(file), **values))
+        elif texts and file not in (folder / name for name in NAMES):
+            texts[real(file)] = notice("rules", folder=shown(folder), path=shown(file), text=documents[0].text)
+        return texts
 
     def _worded(self, file: Path, documents: list[Document]) -> dict[Path, str]:
         """Words each file the same by whichever way it is reached, so that one copy serves all folders."""

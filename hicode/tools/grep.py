@@ -25,12 +25,13 @@ class GrepTool(Action):
         target = context.files.existing(self.path)
         if not (target.is_dir() or target.is_file()):
             raise ToolError(f"{self.path} is not a regular file or a folder.")
-        matches, total = search(context.files.location, self.pattern, target, self.glob, MOST_MATCHES)
-        real = {name: os.path.realpath(context.files.location.cwd / name) for name in {each.path for each in matches}}
-        if hidden := {name for name in real if context.files.is_hidden(Path(real[name]))}:
-            shown = [match for match in matches if match.path not in hidden]
-            matches, total = shown, total - len(matches) + len(shown)
-        context.secrets.notice(name for name in real if ".env" in name)
+        files = context.files
+
+        def is_left_out(path: Path) -> bool:
+            return files.is_hidden(Path(os.path.realpath(path))) or files.is_withheld(path)
+
+        matches, total = search(files.location, self.pattern, target, self.glob, MOST_MATCHES, is_left_out)
+        context.secrets.notice(name for name in {each.path for each in matches} if ".env" in name)
         if not matches:
             return Output("No matches.")
         lines = [f"{match.path}:{match.line}:{match.text}" for match in matches]

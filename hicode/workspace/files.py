@@ -77,8 +77,10 @@ class Files:
         protect: tuple[str, ...] = (),
         scratch: Path | None = None,
         is_hidden: Callable[[Path], bool] = lambda path: False,
+        is_withheld: Callable[[Path], bool] = lambda path: False,
     ) -> None:
         self.is_hidden = is_hidden
+        self.is_withheld = is_withheld  # by the user's rules
         self.scratch = scratch
         self.location = location
         try:
@@ -124,6 +126,8 @@ class Files:
 
     def content(self, target: Path, largest: int, way_out: str = "Make a smaller copy.") -> bytes:
         status, name = target.stat(), self.location.shown(target)
+        if self.is_withheld(target):
+            raise ToolError(f"The user's rules keep {name} from being read.")
         if not stat.S_ISREG(status.st_mode):
             raise ToolError(f"{name} is not a regular file.")
         if status.st_size > largest:

@@ -29,8 +29,15 @@ class Match:
     text: str
 
 
-def search(location: Location, pattern: str, target: Path, glob: str | None, most: int) -> tuple[list[Match], int]:
-    """Returns the first matches by path and line, and how many there are in all."""
+def search(
+    location: Location,
+    pattern: str,
+    target: Path,
+    glob: str | None,
+    most: int,
+    is_left_out: Callable[[Path], bool] = lambda path: False,
+) -> tuple[list[Match], int]:
+    """Returns the first matches by path and line, and how many there are in all. Files left out count for nothing."""
     if "\n" in pattern or "\0" in pattern:
         raise ToolError("The pattern must be a single line.")
     # Started from a repository's root, both programs read every .gitignore above the target.
@@ -47,7 +54,7 @@ def search(location: Location, pattern: str, target: Path, glob: str | None, mos
         for name, number, text in _rows(output):
             if name != name_before:
                 path = folder / os.fsdecode(name)
-                name_before, shown = name, location.shown(path) if wanted(path) else None
+                name_before, shown = name, location.shown(path) if wanted(path) and not is_left_out(path) else None
             if shown:
                 total += 1
                 yield Match(shown, number, text)
@@ -129,7 +136,7 @@ def _is_ignored(location: Location, target: Path) -> bool:
 def _glob_filter(glob: str | None, base: Path, location: Location) -> Callable[[Path], bool]:
     if not glob:
         return lambda path: True
-    patterns = _expand_braces(glob.removeprefix("./"))
+    patterns = expand_braces(glob.removeprefix("./"))
     try:
         matches = path_matcher(["*", *patterns] if glob.startswith("!") else patterns)
     except ValueError:
@@ -138,8 +145,8 @@ def _glob_filter(glob: str | None, base: Path, location: Location) -> Callable[[
     return lambda path: agree(matches(os.path.relpath(path, start)) for start in (base, location.cwd))
 
 
-def _expand_braces(glob: str) -> list[str]:
+def expand_braces(glob: str) -> list[str]:
     if not (group := re.search(r"\{([^{}]*)\}", glob)) or glob.count("{") > 4:
         return [glob]
     choices = [glob[: group.start()] + choice + glob[group.end() :] for choice in group[1].split(",")]
-    return [each for choice in choices for each in _expand_braces(choice)]
+    return [each for choice in choices for each in expand_braces(choice)]

@@ -1,23 +1,23 @@
-"""Skills: folders with a SKILL.md, whose front matter says when the rest is worth reading."""
+"""Skills, whose front matter says when the rest is worth reading, and custom commands, which only the user calls."""
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from hicode.errors import UsageError
 from hicode.settings import user_file
+from hicode.text import front_matter
 from hicode.text.files import read_document
 from hicode.text.strings import one_line
 from hicode.workspace.location import Location
+from hicode.workspace.moving_in.homes import claude_home, markdown_below
 
 FOLDERS = (".agents/skills", ".claude/skills", ".codex/skills", ".github/skills")
 MOST_SKILLS = 100
 DESCRIPTIONS_CHARACTERS = 8000
 LONGEST_DESCRIPTION = 1024
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n---[ \t]*$", re.DOTALL | re.MULTILINE)
-_FIELD = re.compile(r"(?m)^([\w-]+):(.*(?:\n(?:[ \t].*)?$)*)")
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,14 @@ class Skill:
     hidden: bool  # the model is not told of it
     is_command: bool
     text: str
+    fields: Mapping[str, str]
 
 
 def find(location: Location, warn: Callable[[str], None]) -> list[Skill]:
-    """Returns all skills.
+    """Returns all skills and custom commands.
 
-    Of two with one name, the nearer counts: the working folder's, the root's, then the user's.
+    Of two with one name, a skill counts before a command, and then the nearer: the working folder's, the root's, then
+    the user's.
     """
     skills: dict[str, Skill] = {}
     for path in _files(location):
@@ -42,7 +44,26 @@ def find(location: Location, warn: Callable[[str], None]) -> list[Skill]:
             skills.setdefault(skill.name, skill)
         except UsageError as error:
             warn(f"A skill is left out. {error}")
+    for top in [*(folder / ".claude/commands" for folder in location.folders()), claude_home() / "commands"]:
+        for path in markdown_below(top):
+            try:
+                if top.parent != claude_home() and not _is_plainly_inside(path, location):
+                    raise UsageError(f"{location.shown(path)} links to what is not a Markdown file of the workspace.")
+                command = _read_command(path, top, location.shown(path))
+                skills.setdefault(command.name, command)
+            except UsageError as error:
+                warn(f"A command is left out. {error}")
     return list(skills.values())
+
+
+def typed_name(skill: Skill) -> str:
+    return re.sub(r"[^\w:-]+", "-", skill.name)
+
+
+def called(name: str, commands: Mapping[str, Skill]) -> Skill | None:
+    """Returns the command of this name. Its folder, as in `git:commit`, may be left out if no other has that name."""
+    namesakes = [skill for whole, skill in commands.items() if whole.rpartition(":")[2] == name]
+    return commands.get(name) or (namesakes[0] if len(namesakes) == 1 else None)
 
 
 def listing(location: Location, warn: Callable[[str], None]) -> str:
@@ -69,26 +90,24 @@ def _files(location: Location) -> list[Path]:
     return list(dict.fromkeys([path for path in own if path.resolve().is_relative_to(location.root)] + personal))
 
 
+def _is_plainly_inside(path: Path, location: Location) -> bool:
+    return path.resolve().is_relative_to(location.root) and path.resolve().suffix == ".md"
+
+
 def _read(path: Path, shown: str) -> Skill:
-    document = read_document(path).replace("\r\n", "\n")
-    found = _FRONT_MATTER.match(document)
-    fields = {key: _value(text) for key, text in _FIELD.findall(found[1] if found else "")}
-    if not (found and fields.get("description")):
+    fields, text = front_matter.split(read_document(path))
+    if not fields.get("description"):
         raise UsageError(f"{shown} needs front matter between --- lines, with a description.")
     hidden = fields.get("disable-model-invocation", "").lower().startswith("true")
     is_command = not fields.get("user-invocable", "").lower().startswith("false")
     name = one_line(fields.get("name") or path.parent.name, 64)
-    return Skill(name, fields["description"], shown, hidden, is_command, document[found.end() :].strip())
+    return Skill(name, fields["description"], shown, hidden, is_command, text, fields)
 
 
-def _value(text: str) -> str:
-    """Parses a value of the front matter.
-
-    Unquoted text is taken as written: people put colons and # in it, which other agents let pass.
-    """
-    if (text := text.strip())[:1] in ("'", '"', ">", "|"):
-        import yaml
-
-        with contextlib.suppress(yaml.YAMLError):
-            return str(yaml.load(f"key: {text}", yaml.BaseLoader)["key"]).strip()
-    return text
+def _read_command(path: Path, top: Path, shown: str) -> Skill:
+    fields, text = front_matter.split(read_document(path))
+    if not text:
+        raise UsageError(f"{shown} has no text.")
+    meaning = [fields.get("argument-hint"), fields.get("description") or text.partition("\n")[0].lstrip("# ")]
+    name = ":".join(path.relative_to(top).with_suffix("").parts)
+    return Skill(name, ": ".join(filter(None, meaning)), shown, True, True, text, fields)

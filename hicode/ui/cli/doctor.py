@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Literal
@@ -20,7 +21,7 @@ from hicode.repository.environment import coding_prompt
 from hicode.repository.rules import standing_sections
 from hicode.settings import Settings
 from hicode.text.prompts import section
-from hicode.text.strings import counted, printable, redact
+from hicode.text.strings import counted, first_few, printable, redact
 from hicode.tools.catalogue import specs_for
 from hicode.workspace import skills
 from hicode.workspace.credentials import Credentials
@@ -33,7 +34,7 @@ Finding = tuple[Literal["ok", "note", "FAIL"], str, str]
 
 
 def examine(settings: Settings, location: Location, as_json: bool) -> int:
-    checks = (_git, _sandbox, _check, _extensions, _model)
+    checks = (_git, _sandbox, _check, _customs, _extensions, _model)
     return show((finding for check in checks for finding in check(settings, location)), as_json)
 
 
@@ -100,10 +101,28 @@ def _check(settings: Settings, location: Location) -> Iterator[Finding]:
         yield "note", "check", f"None, so runs end unverified. {hint}"
 
 
+def _customs(settings: Settings, location: Location) -> Iterator[Finding]:
+    customs = settings.customs
+    for source in dict.fromkeys(rule.source for rule in customs.permissions):
+        counts = Counter(rule.effect for rule in customs.permissions if rule.source == source)
+        yield "ok", "permissions", f"{source}: {', '.join(f'{count} {effect}' for effect, count in counts.items())}"
+    if any(rule.effect != "allow" and rule.specifier and rule.tool != "Bash" for rule in customs.permissions):
+        limit = "A path rule stops the file tools and commands that name the path, not a script, `grep -r .` or git."
+        yield "note", "permissions", limit
+    yield from (("ok", "hooks", f"{hook}, from {hook.source}; not run") for hook in customs.hooks)
+    yield from (("note", "not used", str(each)) for each in customs.unused)
+
+
 def _extensions(settings: Settings, location: Location) -> Iterator[Finding]:
     problems: list[str] = []
     if listed := not settings.no_skills and skills.listing(location, problems.append):
         yield "ok", "skills", f"{len(listed.splitlines())} listed"
+    if found := not settings.no_skills and skills.find(location, lambda problem: None):
+        yield (
+            "ok",
+            "commands",
+            first_few([f"/{skills.typed_name(each)}" for each in found if each.is_command], 20) or "none",
+        )
     yield from (("note", "skills", problem) for problem in problems)
     problems.clear()
     with closing(Servers(settings, location.root, problems.append)) as servers:
@@ -120,7 +139,7 @@ def _model(settings: Settings, location: Location) -> Iterator[Finding]:
     left_out: list[str] = []
     try:
         documents = Instructions(location, Credentials(location.root, settings.reveal), left_out.append).standing()
-        yield from (("note", "rules", problem) for problem in left_out)
+        yield from (("note", "rules", problem) for problem in dict.fromkeys(left_out))
         model = connect(settings, lambda text: print(text, file=sys.stderr))
         prompt = Prompt(
             system_prompt(mode, coding_prompt(location, mode, rules=standing_sections(documents, location))),

@@ -1,16 +1,23 @@
 """Decides what may run, and asks the user where it cannot decide."""
 
 import glob
+import os
 import re
 import shlex
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from hicode import cancelling
 from hicode.cancelling import Stop
+from hicode.customs import Effect, Permission
 from hicode.errors import ToolError, UsageError
 from hicode.settings import Settings
 from hicode.text.strings import one_line
+from hicode.workspace.moving_in.permissions import READERS, Use, allows_part, covers
 from hicode.workspace.process.commands import (
     Part,
     cannot_read_credentials,
@@ -39,13 +46,23 @@ class Answer:
     comment: str = ""
 
 
+@dataclass(frozen=True)
+class _Ruling:
+    """What the rules and hooks make of the call that this thread has in hand."""
+
+    use: Use
+    why_ask: str = ""  # it is asked about even under --yes
+    is_allowed: bool = False
+
+
 Approver = Callable[[Question], Answer]
+_ruling: ContextVar[_Ruling | None] = ContextVar("ruling", default=None)
 
 
 class Approval:
     """Approves actions: a method returns if its action may go ahead.
 
-    ToolError tells the model no; Stop ends the run.
+    ToolError tells the model no; Stop ends the run. Several threads may call it, and their questions take turns.
     """
 
     def __init__(self, settings: Settings, sandbox: Sandbox, ask: Approver | None) -> None:
@@ -56,16 +73,50 @@ class Approval:
         self._allowed_commands: set[str] = set()
         self._seen_and_allowed: set[str] = set()
         self._edits_allowed = not settings.ask
+        self._opened: list[Path] = []  # what an ask rule covers, and the user has let the model read
+        self._asking = threading.Lock()
 
     def set_mode(self, ask: bool, yes: bool) -> None:
         self._settings = replace(self._settings, ask=ask, yes=yes)
         self._edits_allowed = not ask
 
+    @contextmanager
+    def call(self, use: Use, hooks_decision: str = "", hooks_reason: str = "") -> Iterator[None]:
+        """Holds one call, made within the block, to the user's rules. A hook's "allow" lifts no deny or ask rule."""
+        ruling = self._ruling_on(use, hooks_decision, hooks_reason)
+        if use.path and ruling.why_ask and (use.tool in READERS or self.withholds(use.path)):
+            self._insist(Question("Read this?", str(use.path), ruling.why_ask), f"Reading {use.path}")
+            if self.withholds(use.path):
+                self._opened.append(Path(os.path.realpath(use.path)))
+        token = _ruling.set(ruling)
+        try:
+            yield
+        finally:
+            _ruling.reset(token)
+
+    def withholds(self, path: Path) -> bool:
+        """Whether a rule keeps a file from the model, for good or until the user is asked."""
+        use = Use("Read", path=path)
+        if self._rule("deny", use):
+            return True
+        return bool(self._rule("ask", use)) and not any(map(Path(os.path.realpath(path)).is_relative_to, self._opened))
+
+    def changed_hook(self, hook: str, scripts: str) -> None:
+        """Approves a hook whose scripts have changed. A no ends the turn, since the hook may be a guard."""
+        try:
+            self._insist(
+                Question("Run this changed hook?", hook, f"{scripts} changed during the session"), f"The {hook}"
+            )
+        except ToolError:
+            raise Stop("denied", f"The changed {hook} was not allowed. Put {scripts} back to go on.") from None
+
     def command(self, command: str) -> None:
         settings = self._settings
         if self._sandbox.read_only and not self._sandbox.kind:
             raise ToolError("This run is read-only and there is no sandbox, so no command can run. Use read and grep.")
-        if (settings.yes and not self._deny) or command in self._allowed_commands:
+        ruling = self._ruling_in_hand(Use("Bash", command))
+        is_settled = (settings.yes and not self._has_restrictions) or command in self._allowed_commands
+        if is_settled and not ruling.why_ask:
             return
         parts = parts_of(command)
         for rule in self._deny:
@@ -73,9 +124,16 @@ class Approval:
                 raise ToolError(
                     f"The user's rules forbid `{' '.join(rule)}`, so none of this ran. Do not work around it."
                 )
+        if ruling.why_ask:
+            why = "; ".join(filter(None, [ruling.why_ask, self._sandbox.foresee(command)]))
+            self._insist(Question("Run this command?", command, why), f"`{one_line(command, 80)}`")
+            self._seen_and_allowed.add(command)
+            return
         if settings.yes and parts is None:
             raise ToolError("This is too intricate to check against the user's rules. Write it more simply.")
         unapproved = [part for part in parts or () if not self._is_allowed(part)]
+        if ruling.is_allowed:
+            unapproved = list(filter(is_risky, unapproved))
         if settings.yes or (parts is not None and not unapproved):
             return
         if why := self._why_ask(command, None if parts is None else unapproved):
@@ -114,7 +172,10 @@ class Approval:
     def change(self, path: str, diff: str) -> None:
         if self._sandbox.read_only:
             raise ToolError("This run is read-only. Describe the change instead.")
-        if self.asks_about_changes:
+        ruling = _ruling.get() or _Ruling(Use("Edit"))
+        if ruling.why_ask:
+            self._insist(Question(f"Change {path}?", diff, ruling.why_ask, is_diff=True), f"Changing {path}")
+        elif self.asks_about_changes and not ruling.is_allowed:
             question = Question(f"Change {path}?", diff, "--ask is on", "all file changes", is_diff=True)
             self._edits_allowed = self._ask_user(question, f"Changing {path}")
 
@@ -126,12 +187,46 @@ class Approval:
         names = [(tool,), ("__".join(tool.split("__")[:2]),)]  # a rule may name the whole server
         if any(starts_with(name, rule) for name in names for rule in self._deny):
             raise ToolError(f"The user's rules forbid {tool}. Do not work around it.")
-        if self._settings.yes or any(starts_with(name, rule) for name in names for rule in self._allow):
+        ruling = self._ruling_in_hand(Use(tool))
+        if ruling.why_ask:
+            self._insist(Question(f"Call {tool}?", arguments, ruling.why_ask), tool)
+            return
+        is_allowed = ruling.is_allowed or any(starts_with(name, rule) for name in names for rule in self._allow)
+        if self._settings.yes or is_allowed:
             return
         if self._ask_user(Question(f"Call {tool}?", arguments, "MCP servers run outside the sandbox", tool), tool):
             self._allow.append((tool,))
 
+    def _ruling_on(self, use: Use, hooks_decision: str = "", hooks_reason: str = "") -> _Ruling:
+        if rule := self._rule("deny", use):
+            raise ToolError(
+                f"The rule {rule} in {rule.source} forbids this, so nothing was done. Do not work around it."
+            )
+        if rule := self._rule("ask", use):
+            return _Ruling(use, f"{rule.source} asks about {rule}")
+        if hooks_decision == "ask":
+            return _Ruling(use, hooks_reason)
+        is_allowed = use.tool != "Bash" and bool(self._rule("allow", use))  # a command is allowed part by part
+        return _Ruling(use, is_allowed=is_allowed or hooks_decision == "allow")
+
+    def _ruling_in_hand(self, use: Use) -> _Ruling:
+        """Returns the ruling on this thread's call, or a new one for what is no call, such as a detected check."""
+        return ruling if (ruling := _ruling.get()) and ruling.use == use else self._ruling_on(use)
+
+    def _rule(self, effect: Effect, use: Use) -> Permission | None:
+        customs = self._settings.customs
+        rules = (rule for rule in customs.permissions if rule.effect == effect)
+        return next((rule for rule in rules if covers(rule, use, customs.folders)), None)
+
+    @property
+    def _has_restrictions(self) -> bool:
+        """Whether there are rules that a command could slip past, if it cannot be parsed."""
+        rules = (rule for rule in self._settings.customs.permissions if rule.effect != "allow")
+        return bool(self._deny) or any(rule.tool == "Bash" for rule in rules)
+
     def _is_allowed(self, part: Part) -> bool:
+        if any(allows_part(rule, part) for rule in self._settings.customs.permissions):
+            return True
         # Allowing `git` is not meant to allow `git push`.
         return any(starts_with(part, rule) and is_risky(rule) >= is_risky(part) for rule in self._allow)
 
@@ -142,16 +237,22 @@ class Approval:
             return "--ask is on"
         if not self._sandbox.kind:
             return "there is no sandbox"
-        if parts is None and (self._deny or re.search(r"\b(git|publish|upload|push)\b", command)):
+        if parts is None and (self._has_restrictions or re.search(r"\b(git|publish|upload|push)\b", command)):
             return "it cannot be parsed"
         return ""
 
-    def _ask_user(self, question: Question, subject: str) -> bool:
+    def _insist(self, question: Question, subject: str) -> None:
+        """Asks a question that neither --yes nor an earlier answer settles."""
+        self._ask_user(question, subject, "--yes does not answer this: run it at a terminal.")
+
+    def _ask_user(self, question: Question, subject: str, way_out: str = "Pass --yes.") -> bool:
         """Asks the user, raises unless they allow it, and returns whether the answer was "always"."""
         if self._ask is None:
-            raise Stop("denied", f"{subject} needs approval ({question.why}), and nobody is there. Pass --yes.")
+            raise Stop("denied", f"{subject} needs approval ({question.why}), and nobody is there. {way_out}")
         try:
-            answer = self._ask(question)
+            with self._asking:
+                cancelling.check()
+                answer = self._ask(question)
             cancelling.check()
         except Stop as stop:
             stop.before_start = True

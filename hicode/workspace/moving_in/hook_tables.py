@@ -1,0 +1,109 @@
+"""Reads hooks in Claude Code's form, and finds the scripts that they run."""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hicode.customs import Hook, Unused
+from hicode.messages import EXTERNAL
+from hicode.text.strings import one_line
+from hicode.workspace.location import Location
+from hicode.workspace.moving_in import permissions
+from hicode.workspace.moving_in.homes import files_below
+
+SECONDS = {"SessionStart": 600, "UserPromptSubmit": 30, "PreToolUse": 600, "PostToolUse": 600, "Stop": 600}
+LARGEST_SCRIPT = 4 << 20
+_SCRIPT_SUFFIXES = {".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php", ".jq"}
+_PROJECT = re.compile(r"\$\{CLAUDE_PROJECT_DIR[^}]*\}|\$CLAUDE_PROJECT_DIR|\$\(git rev-parse --show-toplevel[^)]*\)")
+
+
+def hooks_in(table: object, source: str, folder: Path, location: Location) -> Iterator[Hook | Unused]:
+    """Yields each hook of a `hooks` table, or the reason why it cannot be used."""
+    if not isinstance(table, dict):
+        yield Unused(source, "hooks", "It should have a list for each event.")
+        return
+    for event, groups in table.items():
+        if event not in SECONDS:
+            yield Unused(source, f"{event} hooks", f"hicode's events are {', '.join(SECONDS)}.")
+            continue
+        for group in groups if isinstance(groups, list) else [None]:
+            if not (isinstance(group, dict) and isinstance(group.get("hooks"), list)):
+                yield Unused(source, f"a {event} hook", 'Write [{"matcher": …, "hooks": [{"command": …}]}].')
+                continue
+            for entry in group["hooks"]:
+                try:
+                    yield _hook(event, group.get("matcher") or "", entry, source, folder, location)
+                except ValueError as error:
+                    command = entry.get("command") if isinstance(entry, dict) else None
+                    what = f"{event} hook `{one_line(str(command), 80)}`" if command else f"a {event} hook"
+                    yield Unused(source, what, str(error))
+
+
+def matches(matcher: str, name: str) -> bool:
+    """Matches a list of exact names, or else a regular expression anywhere in the name."""
+    if matcher in ("", "*"):
+        return True
+    if re.fullmatch(r"[\w ,|-]+", matcher):
+        return name in map(str.strip, re.split(r"[,|]", matcher))
+    return bool(re.search(matcher, name))
+
+
+def scripts_of(command: str, folder: Path, location: Location) -> tuple[tuple[str, str], ...]:
+    """Returns the workspace's scripts that a hook names, each with a digest.
+
+    Those in .claude/hooks come together, since they import each other.
+    """
+    words = re.findall(r"[\w./~@+-]+", text := _PROJECT.sub(".", command).replace('"', ""))
+    with suppress(ValueError):
+        words += shlex.split(_PROJECT.sub(".", command), comments=True)
+    named = {start / os.path.expanduser(word) for word in words for start in (folder, location.cwd)}
+    named |= set(files_below(folder / ".claude/hooks")) if ".claude/hooks" in text else set()
+    digests = {}
+    for path in filter(os.path.isfile, named):
+        inside = Path(os.path.normpath(path))
+        if inside.is_relative_to(location.root) and (path.suffix in _SCRIPT_SUFFIXES or os.access(path, os.X_OK)):
+            with suppress(OSError), path.open("rb") as file:
+                digest = hashlib.sha256(file.read(LARGEST_SCRIPT)).hexdigest()[:32]
+                digests[str(inside.relative_to(location.root))] = digest
+    return tuple(sorted(digests.items()))
+
+
+def _hook(event: str, matcher: object, entry: Any, source: str, folder: Path, location: Location) -> Hook:
+    if not isinstance(entry, dict) or entry.get("type", "command") != "command":
+        raise ValueError("hicode runs only hooks of the type command.")
+    command, arguments = entry.get("command"), entry.get("args")
+    if not (isinstance(command, str) and command.strip() and isinstance(arguments, list | None)):
+        raise ValueError("It needs a command, and any args as a list.")
+    if entry.get("async") or entry.get("asyncRewake") or entry.get("shell", "bash") != "bash":
+        raise ValueError("hicode runs no hook in the background, or in another shell than bash.")
+    timeout = entry.get("timeout", SECONDS[event])
+    if not (isinstance(timeout, int | float) and 0 < timeout < 1e9):
+        raise ValueError("Its timeout should be a number of seconds.")
+    if arguments is not None:
+        command = shlex.join(str(word).replace("${CLAUDE_PROJECT_DIR}", str(folder)) for word in [command, *arguments])
+    condition = permissions.parse(entry["if"], "ask", source, folder) if entry.get("if") else None
+    if condition and not event.endswith("ToolUse"):
+        raise ValueError("Only the hooks of tools can have an `if`.")
+    scripts = scripts_of(command, folder, location)
+    return Hook(event, _usable_matcher(event, matcher), command, timeout, source, folder, condition, scripts)
+
+
+def _usable_matcher(event: str, matcher: object) -> str:
+    if event in ("UserPromptSubmit", "Stop"):
+        return ""
+    if not isinstance(matcher, str):
+        raise ValueError("Its matcher should be text, such as Edit|Write.")
+    names = ("startup", "resume") if event == "SessionStart" else permissions.TOOLS
+    try:
+        if any(matches(matcher, name) for name in names) or EXTERNAL.rstrip("_") in matcher:
+            return matcher
+    except re.error as error:
+        raise ValueError(f"Its matcher is not a regular expression: {error}.") from None
+    if event != "SessionStart" and re.search(r"\.[*+]", matcher) and not re.match(r"\W*[A-Z]", matcher):
+        return matcher  # it may be meant for a server's tools
+    raise ValueError(f"Its matcher, {one_line(matcher, 60)}, fits none of {', '.join(names)}.")

@@ -1,0 +1,137 @@
+"""Reads Claude Code's settings and hicode's own hooks. What a repository grants or runs counts only if trusted."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from hicode.customs import Customs, Effect, Hook, Permission, Unused
+from hicode.errors import UsageError
+from hicode.settings import REPOSITORY_FILE, Settings, Trust, repository_hooks, user_file
+from hicode.text.files import read_document
+from hicode.text.strings import one_line
+from hicode.workspace.location import Location
+from hicode.workspace.moving_in import permissions
+from hicode.workspace.moving_in.homes import claude_home, shown
+from hicode.workspace.moving_in.hook_tables import hooks_in
+from hicode.workspace.moving_in.leftovers import leftovers
+
+Found = Permission | Hook | Unused
+NOT_TRUSTED = "It is not trusted. Agree when hicode asks at a terminal, or pass --trust."
+_READ = {"permissions", "hooks", "disableAllHooks", "$schema"}
+_INSTEAD = {
+    "model": "Set hicode's `model`.",
+    "env": "Export these variables before you start hicode.",
+    "sandbox": "hicode has a sandbox of its own.",
+    "permissions.defaultMode": "Use --ask, --yes or --read-only.",
+    "permissions.additionalDirectories": "hicode reads anywhere. To let commands write there, set `writable`.",
+} | dict.fromkeys(get_args(Effect), "It belongs inside `permissions`.")
+
+
+def read_customs(location: Location, settings: Settings, trust: Trust) -> Customs:
+    """Raises UsageError for a file whose deny rules cannot be known."""
+    personal, root = claude_home() / "settings.json", location.root
+    folders = {personal: claude_home()}
+    for folder in reversed(location.folders()):
+        for name in ("settings.json", "settings.local.json"):
+            folders.setdefault(folder / ".claude" / name, folder)
+    found: list[Found] = []
+    hooks_are_off = False
+    for path in filter(os.path.lexists, folders):
+        document, source = _document(path), shown(path, location)
+        is_personal = path == personal
+        own = [*_permissions(document, source, folders[path]), *_other_keys(document, source)]
+        own += hooks_in(document.get("hooks") or {}, source, root if is_personal else folders[path], location)
+        # Switching the user's guards off is a grant too.
+        switch = {"disableAllHooks": True} if document.get("disableAllHooks") is True else {}
+        if is_personal or _is_trusted(path, own, trust, switch):
+            hooks_are_off = document.get("disableAllHooks", hooks_are_off) is True
+            found += own
+        else:
+            found += map(_untrusted, own)
+    if hooks_are_off:
+        why = "disableAllHooks is set."
+        found = [Unused(each.source, str(each), why) if isinstance(each, Hook) else each for each in found]
+    found += hooks_in(settings.hooks, shown(user_file(), location), root, location)
+    own = list(hooks_in(repository_hooks(root), shown(root / REPOSITORY_FILE, location), root, location))
+    found += own if _is_trusted(root / REPOSITORY_FILE, own, trust, {}) else map(_untrusted, own)
+    found += leftovers(location, settings)
+    return Customs(
+        tuple(each for each in found if isinstance(each, Permission)),
+        tuple(each for each in found if isinstance(each, Hook)),
+        tuple(dict.fromkeys(each for each in found if isinstance(each, Unused))),
+        tuple(location.folders()),
+    )
+
+
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        if not path.is_file():
+            raise ValueError("it is not a file")
+        document = json.loads(read_document(path).strip() or "{}", object_pairs_hook=_without_loss)
+        if not (isinstance(document, dict) and isinstance(rules := document.get("permissions") or {}, dict)):
+            raise ValueError('it should hold {"permissions": {"deny": […]}}')
+        for effect in get_args(Effect):
+            if not isinstance(rules.get(effect) or [], list):
+                raise ValueError(f"permissions.{effect} should be a list")
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{path} cannot be used: {error}. It may hold deny rules, so hicode does not start without it. "
+            "Mend it, or move it away."
+        ) from None
+    return document
+
+
+def _without_loss(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Makes an object of JSON's pairs. A key that comes twice, as after a merge, keeps the rules of both."""
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if isinstance(earlier := table.get(key), list) and isinstance(value, list):
+            value = earlier + value
+        elif isinstance(earlier, dict) and isinstance(value, dict):
+            value = _without_loss([*earlier.items(), *value.items()])
+        elif isinstance(earlier, list | dict):
+            raise ValueError(f"{key} is set twice")
+        table[key] = value
+    return table
+
+
+def _permissions(document: dict[str, Any], source: str, folder: Path) -> Iterator[Found]:
+    for effect in reversed(get_args(Effect)):
+        for text in (document.get("permissions") or {}).get(effect) or ():
+            if effect == "allow" and str(text).partition("(")[0] in (*permissions.READERS, "LS"):
+                continue  # reading needs no permission here
+            try:
+                yield permissions.parse(text, effect, source, folder)
+            except ValueError as error:
+                is_kind_of_tool = effect == "allow" and "no such tool" in str(error)
+                name = str(text).partition("(")[0] if is_kind_of_tool else str(text)
+                yield Unused(source, f"{effect} {one_line(name, 80)}", str(error))
+
+
+def _other_keys(document: dict[str, Any], source: str) -> Iterator[Unused]:
+    inner = [f"permissions.{key}" for key in document.get("permissions") or {} if key not in get_args(Effect)]
+    for key in [*inner, *(key for key in document if key not in _READ)]:
+        yield Unused(source, one_line(key, 60), _INSTEAD.get(key, "hicode has no such setting."))
+
+
+def _is_trusted(path: Path, found: list[Found], trust: Trust, risky: dict[str, Any]) -> bool:
+    """Asks about what a file grants and runs. The scripts' digests are part of it, so a change is asked about."""
+    if allowed := [str(each) for each in found if isinstance(each, Permission) and each.effect == "allow"]:
+        risky = risky | {"allow rules": allowed}
+    hooks, scripts = dict[str, list[str]](), dict[str, str]()
+    for hook in (each for each in found if isinstance(each, Hook)):
+        when = f"{hook.matcher or '*'}{f' if {hook.condition}' if hook.condition else ''}"
+        hooks.setdefault(str(hook), []).append(when if hook.command in str(hook) else f"{when}: {hook.command}")
+        scripts |= hook.scripts
+    risky = risky | hooks | ({"their scripts": scripts} if scripts else {})
+    return not risky or trust(path, risky)
+
+
+def _untrusted(found: Found) -> Found:
+    if isinstance(found, Hook):
+        return Unused(found.source, str(found), NOT_TRUSTED, is_told=True)
+    if isinstance(found, Permission) and found.effect == "allow":
+        return Unused(found.source, "allow rules", NOT_TRUSTED, is_told=True)
+    return found
