@@ -15,7 +15,7 @@ from hicode.session.context import Context
 from hicode.text import front_matter
 from hicode.text.prompts import section, tagged
 from hicode.text.strings import clip, one_line
-from hicode.tools.pictures import is_picture
+from hicode.tools.base import Action
 from hicode.tools.read import ReadTool
 from hicode.tools.shell import ShellTool
 from hicode.workspace.instructions import real
@@ -30,6 +30,7 @@ _FILE = re.compile(r"(?<![\w@/.-])@([\w./~+-]*\w)")
 
 @dataclass(frozen=True)
 class CommandTurn(Turn):
+    request: str = ""  # the user's own words
     commands: tuple[str, ...] = ()  # to run before the model is asked
     files: tuple[str, ...] = ()  # to show it, if they exist
 
@@ -53,31 +54,33 @@ def turn_for(skill: Skill, request: str, location: Location) -> CommandTurn:
     text = _filled(skill.text, values, is_shell=False)
     prompt = ("tasks", "skill") if skill.path.endswith("/SKILL.md") else ("moving-in", "command")
     task = section(*prompt, name=skill.name, request=request, path=skill.path, text=text)
-    return CommandTurn(task, commands=tuple(dict.fromkeys(commands)), files=tuple(dict.fromkeys(_FILE.findall(text))))
+    files = [name for name in dict.fromkeys(_FILE.findall(text)) if name not in _FILE.findall(request)]
+    return CommandTurn(task, request=request, commands=tuple(dict.fromkeys(commands)), files=tuple(files))
 
 
 def gather(turn: CommandTurn, calls: Calls) -> None:
     """Records the outputs and files. A command has no more rights than the model, whoever wrote it."""
     journal, cwd = calls.context.journal, calls.context.files.location.cwd
-    files = [name for name in turn.files if os.path.isfile(cwd / os.path.expanduser(name)) and not is_picture(name)]
-    for action in list[_Prelude | ReadTool]([*map(_Prelude, turn.commands), *map(ReadTool, files[:MOST_FILES])]):
-        what = f"@{action.path}" if isinstance(action, ReadTool) else f"`{one_line(action.command, 80)}`"
+
+    def attach(what: str, action: Action, refusal: str = "") -> None:
         try:
-            if isinstance(action, ReadTool) and (
-                problem := calls.rules.refusal(real(cwd / os.path.expanduser(action.path)))
-            ):
-                raise ToolError(problem)
+            if refusal:
+                raise ToolError(refusal)
             output = calls.carry_out(action)
         except ToolError as error:
             journal.warn(f"{what} is left out. {error}")
-            journal.record(Notice("command", tagged(section("moving-in", "command-failed", what=what, problem=error))))
-            continue
-        if isinstance(action, ReadTool):
-            text = section("moving-in", "command-file", path=action.path, text=output.text)
-        else:
-            text = section("moving-in", "command-output", command=action.command, output=output.text)
-        journal.record(Notice("command", tagged(text), output.output_file, output.read))
+            journal.record(Notice("command", tagged(section("moving-in", "not-attached", what=what, problem=error))))
+            return
+        text = tagged(section("moving-in", "attached", what=what, text=output.text))
+        journal.record(Notice("command", text, output.output_file, output.read, output.pictures))
         journal.record(Info(f"Attached {what}{f' ({exit_words(output.exit_code)})' if output.exit_code else ''}."))
+
+    for command in turn.commands:
+        attach(f"!`{one_line(command, 200)}`", _Prelude(command))
+    files = {name: path for name in turn.files if os.path.isfile(path := real(cwd / os.path.expanduser(name)))}
+    for index, (name, path) in enumerate(files.items()):
+        too_many = f"A command brings at most {MOST_FILES} files." if index >= MOST_FILES else ""
+        attach(f"@{name}", ReadTool(name), too_many or calls.rules.refusal(path))
 
 
 def _values(skill: Skill, request: str, location: Location) -> dict[str, list[str]]:

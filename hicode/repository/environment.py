@@ -28,9 +28,10 @@ from hicode.memory.budget import Budget
 from hicode.memory.history import Subgoal
 from hicode.memory.modes import MODES, Mode
 from hicode.memory.sources import Sources
-from hicode.repository import custom_commands, facts, planning, state
+from hicode.repository import facts, planning, state
 from hicode.repository.attempts import Attempts
 from hicode.repository.calls import Calls
+from hicode.repository.custom_commands import CommandTurn, gather
 from hicode.repository.delivery import Delivery
 from hicode.repository.hooks import Hooks
 from hicode.repository.overview import overview
@@ -119,12 +120,12 @@ class Repository(HookedEnvironment):
         self._rules.new_turn()
         self._attempts.new_turn()
         if turn.task is not None:
-            self.attach(turn.task)
+            self.attach(turn.request if isinstance(turn, CommandTurn) else turn.task)
             self._keep_for_recall(turn.attached_log)
         for event in turn.briefing:
             self._journal.record(event)
-        if isinstance(turn, custom_commands.CommandTurn):
-            custom_commands.gather(turn, self._calls)
+        if isinstance(turn, CommandTurn):
+            gather(turn, self._calls)
         if self._needs_first_run(turn):
             self.first_run.begin()
         if turn.task is not None:

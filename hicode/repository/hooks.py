@@ -18,7 +18,6 @@ from hicode.session.context import Context
 from hicode.text.prompts import section, tagged
 from hicode.text.strings import clip, first_few, one_line
 from hicode.tools.base import Action
-from hicode.tools.command_diff import diff_since
 from hicode.workspace.moving_in.hook_tables import matches, scripts_of
 from hicode.workspace.moving_in.permissions import Use, covers
 from hicode.workspace.process.commands import parts_of
@@ -223,7 +222,8 @@ class Hooks:
     def _news_of_changes(self, start: int) -> str:
         if not (paths := sorted(changed_paths(self._journal.events[start:]))):
             return ""
-        diff = clip(diff_since(start, self._changes, self._journal), self._context.limit // 4)
+        patch = self._changes.patch(paths, binary=False, start=start - 1)
+        diff = clip(patch.decode(errors="replace"), self._context.limit // 4)
         names = first_few([self._location.shown(self._location.root / path) for path in paths], 10)
         self._journal.record(Info(f"A hook changed {names}."))
         return section("hooks", "changed", paths=names, diff=diff)

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers import FIX, edit, shell, write
+from helpers import FIX, edit, first_quick, shell, write
 from tools.testing.scripted import call
 
 from hicode import Session
@@ -12,7 +12,7 @@ from hicode.customs import Hook
 from hicode.repository.hooks import MOST_STOPS_BLOCKED
 from hicode.tools.read import ReadTool
 from hicode.workspace.location import Location
-from hicode.workspace.moving_in.hook_tables import matches
+from hicode.workspace.moving_in.hook_tables import matches, scripts_of
 from hicode.workspace.process.hook_runs import Said, understood
 
 SETTINGS = ".claude/settings.json"
@@ -90,6 +90,7 @@ def test_a_rewritten_call_is_held_to_the_rules(hicode, repo):
     assert "forbids this" in hicode.tool(shell("ls"), "--trust")
 
 
+@pytest.mark.slow
 def test_a_hook_that_asks_is_not_answered_by_yes(hicode, repo):
     write(repo, hooks(PreToolUse=saying(permissionDecision="ask")))
     assert hicode.run([shell("rm notes.txt")], *TRUSTING).code == 4 and (repo / "notes.txt").exists()
@@ -101,7 +102,7 @@ def test_a_hook_has_a_time_limit(hicode, repo):
     assert "was stopped after 0.05 s" in " ".join(run.err.split()) and run.outputs[0].startswith("ran")
 
 
-@pytest.mark.parametrize("event", ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"])
+@pytest.mark.parametrize("event", first_quick(["UserPromptSubmit", "PostToolUse", "SessionStart", "PreToolUse", "Stop"], 2))
 def test_a_hooks_changes_are_part_of_the_turn(hicode, repo, event):
     write(repo, hooks(**{event: "echo tidy > notes.txt"}))
     check = "grep -q tidy notes.txt"
@@ -154,6 +155,32 @@ def test_trust_covers_a_hook_and_its_script(tmp_path, files):
     untrusted = customs("false", False)
     assert not untrusted.hooks and [each.what for each in untrusted.unused] == ["Stop hook `sh lint.sh`"]
     assert len(asked) == 2 and asked[0] != asked[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "scripts"),
+    [
+        ('uv run --quiet "${CLAUDE_PROJECT_DIR}/a b.py" app.py', ["a b.py"]),
+        ("cd $CLAUDE_PROJECT_DIR && ./lint >> log.txt", ["lint"]),
+        ("ruff check app.py ./app.py .", []),
+        ("node .claude/hooks/a.js", [".claude/hooks/a.js", ".claude/hooks/lib/b.js"]),
+    ],
+)
+def test_which_files_are_a_hooks_scripts(tmp_path, command, scripts):
+    beside = [f".claude/hooks/{name}" for name in ("a.js", "lib/b.js", "log.json")]
+    write(tmp_path, dict.fromkeys(["a b.py", "app.py", "lint", "log.txt", *beside], ""))
+    (tmp_path / "lint").chmod(0o755)
+    assert [path for path, _ in scripts_of(command, tmp_path, Location(tmp_path, tmp_path))] == scripts
+
+
+def test_a_message_that_steers_passes_the_hooks_too(hicode, repo, server):
+    write(repo, hooks(UserPromptSubmit="! grep -q private || exit 2; echo Checked."))
+    server.script = ["Done."]
+    with session_in(repo, server) as session:
+        for text in ("private", "and this"):
+            session._setup.inbox.put(text)
+        session.run("one")
+    assert "private" not in hicode.prompt() and "and this" in hicode.prompt() and hicode.prompt().count("Checked.") == 2
 
 
 def test_the_users_hooks_need_no_trust_and_a_repository_cannot_switch_them_off(tmp_path):

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from hicode.workspace.moving_in.homes import files_below
 SECONDS = {"SessionStart": 600, "UserPromptSubmit": 30, "PreToolUse": 600, "PostToolUse": 600, "Stop": 600}
 LARGEST_SCRIPT = 4 << 20
 _SCRIPT_SUFFIXES = {".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php", ".jq"}
+_INTERPRETER = re.compile(r"(.*/)?((ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl|php|run|source|\.)")
 _PROJECT = re.compile(r"\$\{CLAUDE_PROJECT_DIR[^}]*\}|\$CLAUDE_PROJECT_DIR|\$\(git rev-parse --show-toplevel[^)]*\)")
 
 
@@ -54,22 +56,31 @@ def matches(matcher: str, name: str) -> bool:
 
 
 def scripts_of(command: str, folder: Path, location: Location) -> tuple[tuple[str, str], ...]:
-    """Returns the workspace's scripts that a hook names, each with a digest.
+    """Returns the workspace's scripts that a hook runs by name, each with a digest.
 
-    Those in .claude/hooks come together, since they import each other.
+    Those in one folder of .claude, such as hooks, come together, since they import each other.
     """
-    words = re.findall(r"[\w./~@+-]+", text := _PROJECT.sub(".", command).replace('"', ""))
+    text = _PROJECT.sub(".", command)
+    words = re.findall(r"[\w./~@+-]+", text.replace('"', ""))
     with suppress(ValueError):
-        words += shlex.split(_PROJECT.sub(".", command), comments=True)
-    named = {start / os.path.expanduser(word) for word in words for start in (folder, location.cwd)}
-    named |= set(files_below(folder / ".claude/hooks")) if ".claude/hooks" in text else set()
+        words += shlex.split(text, comments=True)
+    words = [word for word in words if not word.startswith("-")]
+
+    def places(word: str) -> set[Path]:
+        return {start / os.path.expanduser(word) for start in (folder, location.cwd)}
+
+    # A file that is only handed to a linter is no script, and the model may well be at work on it.
+    scripts = {path for word in words if "/" in word for path in places(word) if os.access(path, os.X_OK)}
+    scripts |= {path for before, word in pairwise(words) if _INTERPRETER.fullmatch(before) for path in places(word)}
+    for name in set(re.findall(r"\.claude/[\w-]+(?=/)", text)):
+        beside = files_below(folder / name)
+        scripts |= {path for path in beside if path.suffix in _SCRIPT_SUFFIXES or os.access(path, os.X_OK)}
     digests = {}
-    for path in filter(os.path.isfile, named):
-        inside = Path(os.path.normpath(path))
-        if inside.is_relative_to(location.root) and (path.suffix in _SCRIPT_SUFFIXES or os.access(path, os.X_OK)):
+    for path in (Path(os.path.normpath(each)) for each in scripts if os.path.isfile(each)):
+        if path.is_relative_to(location.root):
             with suppress(OSError), path.open("rb") as file:
                 digest = hashlib.sha256(file.read(LARGEST_SCRIPT)).hexdigest()[:32]
-                digests[str(inside.relative_to(location.root))] = digest
+                digests[str(path.relative_to(location.root))] = digest
     return tuple(sorted(digests.items()))
 
 

@@ -19,7 +19,7 @@ from hicode.workspace.moving_in.homes import claude_home, codex_home, shown
 LARGEST_STATE = 16 << 20
 _INSTRUCTIONS = "To use its text, name the file with @ in AGENTS.md."
 _SERVERS = "Copy its servers to `mcp_servers` in hicode's settings."
-_OF_CLAUDE = {"output-styles": "hicode has no output styles."}
+_OF_CLAUDE = {"output-styles": "hicode has no output styles.", "hooks.json": "Hooks are read from settings.json."}
 _OF_CODEX = {
     "config.toml": "Copy `model` and `mcp_servers` to hicode's settings.",
     "hooks.json": "Copy its hooks to `hooks` in hicode's settings.",

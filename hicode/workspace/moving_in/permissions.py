@@ -3,10 +3,10 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from hicode.customs import Effect, Permission
@@ -30,6 +30,20 @@ class Use:
     command: str = ""
     path: Path | None = None
 
+    @cached_property
+    def command_forms(self) -> list[str]:
+        """The whole line, and each way to read each of its parts."""
+        parts = parts_of(self.command) or ()
+        return [self.command.strip(), *(" ".join(reading) for part in parts for reading in readings(part))]
+
+    @cached_property
+    def path_forms(self) -> list[str]:
+        """The path as it is named and as it really is. A folder stands for what it holds."""
+        if not self.path or "\0" in str(self.path):
+            return []
+        forms = {os.path.normpath(self.path), os.path.realpath(self.path)}
+        return [_as_compared(form) + "/_" * os.path.isdir(form) for form in forms]
+
 
 def parse(text: object, effect: Effect, source: str = "", folder: Path = Path("/")) -> Permission:
     """Reads a rule. Raises ValueError, with the reason, for one that could have no effect."""
@@ -45,8 +59,7 @@ def parse(text: object, effect: Effect, source: str = "", folder: Path = Path("/
         if rule.specifier:
             raise ValueError("Such a rule takes nothing in brackets.")
     elif tool in READERS + WRITERS and rule.specifier:
-        if not all(matches for _, matches in _anchored(rule, [folder])):
-            raise ValueError("Its path is not a pattern as in .gitignore.")
+        _anchored(rule, (folder,), Path.home())
     elif tool not in TOOLS:
         raise ValueError("hicode has no such tool.")
     return rule
@@ -59,14 +72,13 @@ def covers(rule: Permission, use: Use, folders: Sequence[Path]) -> bool:
         is_its_server = rule.tool.startswith(EXTERNAL) and use.tool.startswith(f"{rule.tool}__")
         return fnmatchcase(use.tool, rule.tool) or use.tool in group or is_its_server
     if rule.tool == "Bash":
-        forms = [" ".join(reading) for part in parts_of(use.command) or () for reading in readings(part)]
-        return use.tool == "Bash" and any(_fits(rule, each) for each in [*forms, use.command.strip()])
+        return use.tool == "Bash" and any(_fits(rule, each) for each in use.command_forms)
     if use.tool == "Bash":
         named = places.files_in(use.command, folders[0], only_written=rule.tool in WRITERS)
-        return any(_covers_path(rule, path, folders) for path in named)
+        return any(_covers_path(rule, Use("Read", path=path), folders) for path in named)
     # What may not be read may not be edited, since an edit's errors quote the file.
     is_relevant = (use.tool in WRITERS) == (rule.tool in WRITERS) or (rule.tool in READERS and rule.effect != "allow")
-    return bool(use.path and is_relevant and _covers_path(rule, use.path, folders))
+    return is_relevant and _covers_path(rule, use, folders)
 
 
 def allows_part(rule: Permission, part: Part) -> bool:
@@ -88,49 +100,40 @@ def _fits(rule: Permission, command: str) -> bool:
     return any(fnmatchcase(command, form) for form in forms)
 
 
-def _covers_path(rule: Permission, path: Path, folders: Sequence[Path]) -> bool:
+def _covers_path(rule: Permission, use: Use, folders: Sequence[Path]) -> bool:
     """A link and its target must both be allowed, and either may be denied."""
-
-    def is_covered(form: str) -> bool:
-        inside = _as_compared(form) + "/_" * os.path.isdir(form)  # a folder stands for what it holds
-        return any(
-            matches and inside.startswith(start) and matches(inside.removeprefix(start))
-            for start, matches in _anchored(rule, folders)
-        )
-
-    if "\0" in str(path):
-        return False
-    forms = {os.path.normpath(path), os.path.realpath(path)}
-    return (all if rule.effect == "allow" else any)(map(is_covered, forms))
+    starts, matches = _anchored(rule, tuple(folders), Path.home())
+    covered = [
+        any(form.startswith(start) and matches(form.removeprefix(start)) for start in starts) for form in use.path_forms
+    ]
+    return any(covered) and (all(covered) or rule.effect != "allow")
 
 
-def _anchored(rule: Permission, folders: Sequence[Path]) -> Iterator[tuple[str, Callable[[str], bool] | None]]:
-    """Yields each folder from which a rule's path may start, with the test for paths from there."""
+@lru_cache(maxsize=4096)
+def _anchored(rule: Permission, folders: tuple[Path, ...], home: Path) -> tuple[set[str], Callable[[str], bool]]:
+    """Returns the folders from which a rule's path may start, and the test for a path from there."""
     pattern = rule.specifier
     if pattern.startswith("//"):
         starts, pattern = [Path("/")], pattern[1:]
     elif pattern.startswith("~/"):
-        starts, pattern = [Path.home()], pattern[1:]
+        starts, pattern = [home], pattern[1:]
     elif pattern.startswith("/"):
         starts = [rule.folder]
     elif pattern.startswith("../"):
-        above, pattern = re.split(r"(?<=\.\.)(?=/(?!\.\./))", pattern, maxsplit=1)
-        starts = [folder / above for folder in folders]
+        below = re.sub(r"^(\.\./)+", "", pattern)
+        starts, pattern = [folder / pattern.removesuffix(below) for folder in folders], f"/{below}"
     else:
         starts, pattern = list(folders), re.sub(r"^\.(/|$)", "/", pattern)
         if rule.effect != "allow" and re.fullmatch(r"[^/]+/\*\*", pattern):
             pattern = f"**/{pattern}"
-    matches = _matcher(_as_compared("/**" if pattern == "/" else pattern))
-    for start in {form(each) for each in starts for form in (os.path.normpath, os.path.realpath)}:
-        yield _as_compared(start).rstrip("/") + "/", matches
-
-
-@lru_cache(maxsize=1024)
-def _matcher(pattern: str) -> Callable[[str], bool] | None:
     try:
-        return None if pattern.startswith(("!", "#")) else path_matcher([pattern])
-    except ValueError:
-        return None
+        if pattern.startswith(("!", "#")):
+            raise ValueError
+        matches = path_matcher([_as_compared("/**" if pattern == "/" else pattern)])
+    except (ValueError, re.error):
+        raise ValueError("Its path is not a pattern as in .gitignore, or is a negated one.") from None
+    forms = (form(each) for each in starts for form in (os.path.normpath, os.path.realpath))
+    return {_as_compared(form).rstrip("/") + "/" for form in forms}, matches
 
 
 def _as_compared(path: str) -> str:

@@ -19,10 +19,12 @@ from hicode.workspace.moving_in.leftovers import leftovers
 
 Found = Permission | Hook | Unused
 NOT_TRUSTED = "It is not trusted. Agree when hicode asks at a terminal, or pass --trust."
-_READ = {"permissions", "hooks", "disableAllHooks", "$schema"}
+_READ = {"permissions", "hooks", "disableAllHooks"}
 _INSTEAD = {
     "model": "Set hicode's `model`.",
     "env": "Export these variables before you start hicode.",
+    "mcpServers": "Servers are read from .mcp.json at the root.",
+    "disabledMcpjsonServers": "Give such a server `disabled: true` in .mcp.json.",
     "sandbox": "hicode has a sandbox of its own.",
     "permissions.defaultMode": "Use --ask, --yes or --read-only.",
     "permissions.additionalDirectories": "hicode reads anywhere. To let commands write there, set `writable`.",
@@ -44,9 +46,10 @@ def read_customs(location: Location, settings: Settings, trust: Trust) -> Custom
         own = [*_permissions(document, source, folders[path]), *_other_keys(document, source)]
         own += hooks_in(document.get("hooks") or {}, source, root if is_personal else folders[path], location)
         # Switching the user's guards off is a grant too.
-        switch = {"disableAllHooks": True} if document.get("disableAllHooks") is True else {}
+        is_off = document.get("disableAllHooks", hooks_are_off) is True
+        switch = {"disableAllHooks": is_off} if is_off != hooks_are_off else {}
         if is_personal or _is_trusted(path, own, trust, switch):
-            hooks_are_off = document.get("disableAllHooks", hooks_are_off) is True
+            hooks_are_off = is_off
             found += own
         else:
             found += map(_untrusted, own)
@@ -112,7 +115,7 @@ def _permissions(document: dict[str, Any], source: str, folder: Path) -> Iterato
 
 def _other_keys(document: dict[str, Any], source: str) -> Iterator[Unused]:
     inner = [f"permissions.{key}" for key in document.get("permissions") or {} if key not in get_args(Effect)]
-    for key in [*inner, *(key for key in document if key not in _READ)]:
+    for key in [*inner, *(key for key in document if key not in _READ and key[:1].isalpha())]:
         yield Unused(source, one_line(key, 60), _INSTEAD.get(key, "hicode has no such setting."))
 
 
