@@ -102,7 +102,9 @@ def test_a_hook_has_a_time_limit(hicode, repo):
     assert "was stopped after 0.05 s" in " ".join(run.err.split()) and run.outputs[0].startswith("ran")
 
 
-@pytest.mark.parametrize("event", first_quick(["UserPromptSubmit", "PostToolUse", "SessionStart", "PreToolUse", "Stop"], 2))
+@pytest.mark.parametrize(
+    "event", first_quick(["UserPromptSubmit", "PostToolUse", "SessionStart", "PreToolUse", "Stop"], 2)
+)
 def test_a_hooks_changes_are_part_of_the_turn(hicode, repo, event):
     write(repo, hooks(**{event: "echo tidy > notes.txt"}))
     check = "grep -q tidy notes.txt"

@@ -136,6 +136,12 @@ def test_a_repository_allows_only_with_trust_and_no_more_than_it_says(tmp_path):
         assert fate(approval.external, "mcp__web__get", "") == ("runs" if trusted else "asked")
 
 
+def test_an_allow_rule_lets_nothing_ride_along_with_credentials(tmp_path):
+    write(tmp_path, {"claude-home/settings.json": rules(allow=["Bash"])})
+    approval = Approval(settings_in(tmp_path), SimpleNamespace(kind="landlock"), None)
+    assert [approval.gives_credentials(line) for line in ("git fetch", "git fetch && make")] == [True, False]
+
+
 def test_an_ask_rule_is_asked_each_time_and_a_hook_lifts_no_rule(tmp_path):
     write(tmp_path, {SETTINGS: rules(ask=["Bash(make *)"], deny=["Bash(rm *)"])})
     asked = []

@@ -15,9 +15,10 @@ from hicode import cancelling
 from hicode.cancelling import Stop
 from hicode.customs import Effect, Permission
 from hicode.errors import ToolError, UsageError
+from hicode.messages import EXTERNAL
 from hicode.settings import Settings
 from hicode.text.strings import one_line
-from hicode.workspace.moving_in.permissions import READERS, Use, allows_part, covers
+from hicode.workspace.moving_in.permissions import READERS, WRITERS, Use, allows_part, covers
 from hicode.workspace.process.commands import (
     Part,
     cannot_read_credentials,
@@ -88,6 +89,8 @@ class Approval:
             self._insist(Question("Read this?", str(use.path), ruling.why_ask), f"Reading {use.path}")
             if self.withholds(use.path):
                 self._opened.append(Path(os.path.realpath(use.path)))
+        elif ruling.why_ask and use.tool not in ("Bash", *WRITERS) and not use.tool.startswith(EXTERNAL):
+            self._insist(Question(f"Call {use.tool}?", "", ruling.why_ask), use.tool)  # it has no question of its own
         token = _ruling.set(ruling)
         try:
             yield
@@ -131,9 +134,7 @@ class Approval:
             return
         if settings.yes and parts is None:
             raise ToolError("This is too intricate to check against the user's rules. Write it more simply.")
-        unapproved = [part for part in parts or () if not self._is_allowed(part)]
-        if ruling.is_allowed:
-            unapproved = list(filter(is_risky, unapproved))
+        unapproved = [part for part in parts or () if not (self._is_allowed(part) or self._is_waived(part, ruling))]
         if settings.yes or (parts is not None and not unapproved):
             return
         if why := self._why_ask(command, None if parts is None else unapproved):
@@ -224,9 +225,12 @@ class Approval:
         rules = (rule for rule in self._settings.customs.permissions if rule.effect != "allow")
         return bool(self._deny) or any(rule.tool == "Bash" for rule in rules)
 
+    def _is_waived(self, part: Part, ruling: _Ruling) -> bool:
+        """Whether a hook or a rule of Claude Code's spares the question. Neither was written to give credentials."""
+        rules = self._settings.customs.permissions
+        return (ruling.is_allowed and not is_risky(part)) or any(allows_part(rule, part) for rule in rules)
+
     def _is_allowed(self, part: Part) -> bool:
-        if any(allows_part(rule, part) for rule in self._settings.customs.permissions):
-            return True
         # Allowing `git` is not meant to allow `git push`.
         return any(starts_with(part, rule) and is_risky(rule) >= is_risky(part) for rule in self._allow)
 
