@@ -49,7 +49,7 @@ def closed_port():
 
 
 @pytest.fixture(autouse=True)
-def own_environment(tmp_path, monkeypatch, closed_port):
+def own_environment(request, tmp_path, tmp_path_factory, monkeypatch, closed_port):
     """No test sees the user's keys, settings, sessions or git configuration."""
     for name in list(os.environ):
         if name.startswith(("HICODE_", "GIT_", "PYTEST_", "XDG_")) or name.endswith(
@@ -60,6 +60,10 @@ def own_environment(tmp_path, monkeypatch, closed_port):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("HICODE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "claude-home"))
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path / "codex-home"))
+    if not request.node.get_closest_marker("slow"):  # slow tests need the toolchains and caches that are there
+        monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "no-tokenizer"))
     for provider in PROVIDERS.values():  # nor finds a model server that the user has running
         if provider.owner:

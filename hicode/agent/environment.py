@@ -73,6 +73,13 @@ class HookedEnvironment(Environment):
         """Says how things stand as a session begins. It ends the system prompt, and is never brought up to date."""
         return ""
 
+    def admit(self, turn: Turn) -> None:
+        """Raises Stop for a turn that may not begin. Its task has not been recorded yet."""
+
+    def refusal(self, message: str) -> str:
+        """Returns why a message that comes during a turn may not be recorded, or ""."""
+        return ""
+
     def begin(self, turn: Turn) -> None:
         """Prepares for a turn whose task has just been recorded."""
 

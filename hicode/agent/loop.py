@@ -154,7 +154,7 @@ class Agent:
         delivered: list[Steered] = []
 
         def hear(text: str) -> None:
-            if refusal := self.window.refusal(text):
+            if refusal := self.window.refusal(text) or self.environment.refusal(text):
                 self.journal.warn(refusal)
             else:
                 delivered.append(self.journal.record(Steered(text)))

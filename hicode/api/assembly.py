@@ -14,6 +14,7 @@ from hicode.agent.subgoals import Subgoals
 from hicode.agent.window import Window
 from hicode.api.supplied import Supplied
 from hicode.check.protection import with_test_configuration
+from hicode.customs import Unused
 from hicode.errors import UsageError
 from hicode.events import FORMAT_VERSION, Configured, Info, LastStep, Report, SessionStarted, UserMessage
 from hicode.inbox import Inbox
@@ -42,6 +43,7 @@ from hicode.tools.memory import MemoryContext
 from hicode.workspace.files import Files
 from hicode.workspace.git.checkpoints import Checkpoints
 from hicode.workspace.location import Location
+from hicode.workspace.moving_in.reading import NOT_TRUSTED, read_customs
 from hicode.workspace.process.approval import Approval, Approver
 from hicode.workspace.process.sandbox import Sandbox
 from hicode.workspace.process.shell import Shell
@@ -89,12 +91,22 @@ def settings_for(
     warn: Callable[[str], None],
     spelled: Callable[[str], str] = configuration.as_flag,
 ) -> Settings:
-    settings = configuration.load(location.root, given, trust, spelled)
+    """Returns the settings for a workspace, with its servers, and what is set up there for other agents."""
+    unused: list[Unused] = []
+
+    def noting(path: Path, risky: dict[str, Any]) -> bool:
+        if not (is_trusted := trust(path, risky)):
+            unused.append(Unused(location.shown(path), ", ".join(risky), NOT_TRUSTED, is_told=True))
+        return is_trusted
+
+    settings = configuration.load(location.root, given, noting, spelled)
     try:
-        return replace(settings, mcp_servers=from_repository(location.root, trust) | settings.mcp_servers)
+        settings = replace(settings, mcp_servers=from_repository(location.root, noting) | settings.mcp_servers)
     except UsageError as error:  # the file is other agents' too, and the task may be to mend it
         warn(f"{error} Going on without it.")
-        return settings
+        unused.append(Unused(".mcp.json", "", str(error), is_told=True))
+    customs = read_customs(location, settings, trust)
+    return replace(settings, customs=replace(customs, unused=(*unused, *customs.unused)))
 
 
 def connect(settings: Settings, announce: Callable[[str], None] = lambda text: None) -> Model:
@@ -175,6 +187,8 @@ def assemble(setup: Setup, closing: ExitStack) -> Parts:
         journal.record(Configured(mode, system, overview, is_guided))
     for note in setup.notes:
         journal.record(note)
+    if is_coding and (news := settings.customs.news_of_unused()):
+        journal.warn(news)
     closing.callback(archive.keep)
     context = MemoryContext(journal, subgoals, archive, budget)
     tools = [
@@ -242,7 +256,7 @@ def _repository(
     closing.callback(servers.close)
     scratch = None if settings.read_only else closing.enter_context(scratch_folder(log.id, location.root))
     approval = Approval(settings, sandbox, _masking(setup.approver, journal) if setup.approver else None)
-    files = Files(location, protected, scratch, secrets.credentials.is_hidden)
+    files = Files(location, protected, scratch, secrets.credentials.is_hidden, approval.withholds)
     context = Context(files, shell, journal, changes, budget, approval, secrets)
     parts = archive, servers, setup.manner, close_subgoal
     if not settings.is_guided:

@@ -1,5 +1,6 @@
 """A session with the further controls that hicode's own front ends need. None of these is promised."""
 
+import re
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from hicode.api.memory_controls import MemoryControls
 from hicode.api.session import MessageTooLong, Session
 from hicode.cancelling import Stop
 from hicode.check.wording import exit_words
+from hicode.customs import Customs
 from hicode.errors import UsageError
 from hicode.events import (
     Activity,
@@ -25,6 +27,7 @@ from hicode.events import (
 )
 from hicode.models.base import Model
 from hicode.models.providers import PROVIDERS
+from hicode.repository.custom_commands import turn_for
 from hicode.repository.environment import Repository
 from hicode.repository.planning import checklist, steps_of
 from hicode.session.context import captured
@@ -33,7 +36,7 @@ from hicode.settings import Settings, changed
 from hicode.text.prompts import notice, section
 from hicode.text.strings import clip
 from hicode.workspace.git.working_diff import branch_point, working_diff
-from hicode.workspace.skills import Skill
+from hicode.workspace.skills import Skill, called, typed_name
 from hicode.workspace.skills import find as find_skills
 
 __all__ = ["Bill", "ControlledSession", "Gauges", "MessageTooLong", "Turn", "Undoable"]
@@ -91,6 +94,11 @@ class ControlledSession(Session):
     @property
     def check(self) -> str | None:
         return self._repository.check.command
+
+    @property
+    def customs(self) -> Customs:
+        """The hooks and Claude Code's rules that are in force, and what was found and is not used."""
+        return self._setup.settings.customs
 
     @property
     def log_file(self) -> Path:
@@ -174,6 +182,18 @@ class ControlledSession(Session):
     def skills(self) -> list[Skill]:
         found = [] if self._setup.settings.no_skills else find_skills(self._setup.location, lambda warning: None)
         return [skill for skill in found if skill.is_command]
+
+    def turn_for_skill(self, skill: Skill, request: str) -> Turn:
+        return turn_for(skill, request, self._setup.location)
+
+    def turn_for_task(self, task: str | None) -> Turn:
+        """Makes the turn for a task, which may call a skill or custom command, as in `/fix-issue 12`."""
+        found = re.fullmatch(r"/([\w:-]+)(?:\s+(.*))?", task or "", re.DOTALL)
+        if found and (skill := called(found[1], {typed_name(each): each for each in self.skills()})):
+            return self.turn_for_skill(skill, found[2] or "")
+        if found:
+            self._journal.warn(f"There is no skill or custom command /{found[1]}, so the task goes as it is.")
+        return Turn(task)
 
     # Commands
 

@@ -142,6 +142,11 @@ class Session:
                 with suppress(Stop):  # the run meets it again, and ends in good order
                     if refusal := self._agent.window.refusal(turn.task or ""):
                         raise MessageTooLong(Result("limit", EXIT_CODES["limit"], self.id, refusal))
+                try:
+                    self._parts.environment.admit(turn)
+                except Stop as stop:
+                    code = EXIT_CODES.get(stop.outcome, 128 + stop.signal_number)
+                    raise MessageTooLong(Result(stop.outcome, code, self.id, stop.reason)) from None
                 result = self._agent.run(turn)
             if self._callback_error:
                 raise self._callback_error

@@ -1,6 +1,7 @@
 """Both sandboxes, for real."""
 
 import os
+import pwd
 import shutil
 import tempfile
 from pathlib import Path
@@ -28,7 +29,8 @@ bubblewrap_only = pytest.mark.parametrize("kind", ["bubblewrap"], indirect=True)
 @pytest.fixture
 def outside():
     """A scratch folder that is not among the temporary ones."""
-    parent = Path.home() if os.access(Path.home(), os.W_OK) else CHECKOUT
+    home = Path(pwd.getpwuid(os.getuid()).pw_dir)  # a test's own HOME is a temporary folder
+    parent = home if os.access(home, os.W_OK) else CHECKOUT
     with tempfile.TemporaryDirectory(dir=parent, prefix=".hicode-test-") as folder:
         write(Path(folder), {"precious": "safe"})
         yield Path(folder)

@@ -26,7 +26,7 @@ ModelName = Annotated[
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="Any compatible server; needs no key.")]
 Api = Annotated[str | None, Option(metavar="WIRE", help="chat, responses or anthropic.")]
 Local = Annotated[bool, Option("--local", help="Run a model in this process. -m may name a GGUF file.")]
-Trust = Annotated[bool, Option("--trust", help="Use all of the repository's .hicode.toml and .mcp.json for this run.")]
+Trust = Annotated[bool, Option("--trust", help="Use all of the repository's settings, hooks and servers for this run.")]
 MaxSteps = Annotated[int | None, Option(metavar="N", help="Stop after this many replies. Default: 500.")]
 MaxCost = Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")]
 MaxTime = Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hicode.api import signals
 from hicode.api.assembly import Setup
-from hicode.api.controls import ControlledSession, MessageTooLong, Turn
+from hicode.api.controls import ControlledSession, MessageTooLong
 from hicode.cancelling import Stop
 from hicode.errors import UsageError
 from hicode.events import EXIT_CODES, Event, Live, Result
@@ -44,7 +44,7 @@ def one_shot(setup: Setup, task: str | None, outputs: Outputs, log: str = "") ->
         screen.follow(session.events, session.gauges)
         with screen.working():
             try:
-                result = session.run(Turn(task, attached_log=log))
+                result = session.run(replace(session.turn_for_task(task), attached_log=log))
             except MessageTooLong as error:
                 result, outputs = error.result, Outputs(outputs.json)  # there is no turn to write about
             except UsageError:

@@ -1,12 +1,11 @@
 """The user's commands. A method's docstring is its line in /help."""
 
 import difflib
-import re
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from hicode.api.controls import ControlledSession, Undoable
+from hicode.api.controls import ControlledSession, Turn, Undoable
 from hicode.errors import UsageError
 from hicode.events import Result, Rewound, Usage
 from hicode.memory.card import as_lines, report_rows
@@ -18,9 +17,9 @@ from hicode.text.strings import clip, counted, first_few, one_line
 from hicode.ui.slash import overviews
 from hicode.ui.slash.front import Front
 from hicode.ui.slash.lines import SHELL, SLASH, reads_as_shell
-from hicode.ui.slash.turns import offer_plan, skill_task, take_turn
+from hicode.ui.slash.turns import offer_plan, take_turn
 from hicode.ui.terminal import blocks, recalled
-from hicode.workspace.skills import Skill
+from hicode.workspace.skills import Skill, called, typed_name
 
 NAMES = (
     *("plan", "review", "init", "diff", "verify", "undo", "redo", "rewind"),
@@ -66,6 +65,8 @@ class Commands:
             self._send(line)
 
     def _run(self, line: str, name: str, argument: str) -> None:
+        if f"my:{name}" in (skills := self._skills()):
+            self._say(f"This is hicode's /{name}. Yours is /my:{name}.", "dim")
         if name in WITH_PROSE:
             getattr(self, name)(argument)
         elif name in WITHOUT_ARGUMENT and argument:
@@ -74,8 +75,8 @@ class Commands:
             self._send(line)
         elif name in NAMES:
             self._unless_prose(line, lambda: getattr(self, name)(argument))
-        elif name in (skills := self._skills()):
-            self._send(skill_task(skills[name], argument))
+        elif skill := called(name, skills):
+            self._send(self.session.turn_for_skill(skill, argument))
         else:
             close = difflib.get_close_matches(name, [*NAMES, *skills], n=1, cutoff=0.75 if argument else 0.6)
             if "\n" not in line and (close or not argument):
@@ -94,10 +95,10 @@ class Commands:
             self._send(line)
 
     def _skills(self) -> dict[str, Skill]:
-        named = {re.sub(r"[^\w-]+", "-", skill.name): skill for skill in self.session.skills()}
-        return {name: skill for name, skill in named.items() if name not in (*NAMES, *OTHER_NAMES)}
+        named = {typed_name(skill): skill for skill in self.session.skills()}
+        return {f"my:{name}" if name in (*NAMES, *OTHER_NAMES) else name: skill for name, skill in named.items()}
 
-    def _send(self, message: str) -> None:
+    def _send(self, message: Turn | str) -> None:
         result = take_turn(self.front, lambda: self.session.run(message))
         if self.session.planning and result.exit_code in (0, 1):
             offer_plan(self.session, self.front, result.answer)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 SHELL = re.compile(r"!(?![!=]|\[(?!\[ )\S)")  # not Markdown's `!!! note` or `![picture](path)`
-SLASH = re.compile(r"/(?:([\w-]+)(?:\s+(.*))?)?\Z", re.DOTALL)  # so /etc/hosts is a path
+SLASH = re.compile(r"/(?:([\w-]+(?::[\w-]+)*)(?:\s+(.*))?)?\Z", re.DOTALL)  # so /etc/hosts is a path
 
 
 def looks_like_command(line: str) -> bool:

@@ -7,13 +7,10 @@ from hicode.api.controls import ControlledSession
 from hicode.errors import UsageError
 from hicode.events import Result
 from hicode.repository.planning import steps_in
-from hicode.text.prompts import section
 from hicode.ui.slash.front import Front
 from hicode.ui.terminal import blocks
-from hicode.workspace.skills import Skill
 
 ACCEPT, EDIT, COMMENT = "Yes, go ahead", "Edit it first", "No, I will comment on it"
-LONGEST_SKILL = 50_000
 
 
 def take_turn(front: Front, run: Callable[[], Result]) -> Result:
@@ -38,10 +35,3 @@ def offer_plan(session: ControlledSession, front: Front, answer: str) -> None:
         except UsageError as error:
             front.print(blocks.plain(str(error), "red"))
     front.print(blocks.plain("Still in plan mode. Say what to change, or leave it with /plan.", "dim"))
-
-
-def skill_task(skill: Skill, request: str) -> str:
-    if len(skill.text) > LONGEST_SKILL:
-        raise UsageError(f"{skill.path} is over {LONGEST_SKILL:,} characters. Ask the model to read it instead.")
-    text = skill.text.replace("$ARGUMENTS", request)
-    return section("tasks", "skill", name=skill.name, request=request, path=skill.path, text=text)

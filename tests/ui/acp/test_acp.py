@@ -507,6 +507,17 @@ def test_a_repository_is_trusted_only_with_the_flag(start, repo, flags, mode):
 
 
 @pytest.mark.slow
+def test_a_custom_command_runs_in_the_editor(start, repo, hicode, monkeypatch):
+    monkeypatch.delenv("HICODE_NO_SKILLS")
+    monkeypatch.setenv("HOME", str(repo.parent))
+    write(repo, {".claude/commands/fix-issue.md": "Fix issue $1: !`echo is-$1-open`"})
+    editor = start("--ask")
+    editor.answers = ["once"]
+    editor.say("/fix-issue 12", script=["Fixed."])
+    assert "Fix issue 12" in hicode.prompt() and "is-12-open\n[exit 0]" in hicode.prompt()
+
+
+@pytest.mark.slow
 def test_bad_requests_get_errors_that_say_why(start, repo):
     editor = start()
     for attempt, expected in [

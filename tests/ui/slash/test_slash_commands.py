@@ -291,6 +291,10 @@ def test_skills_are_commands(user, repo, hicode):
     assert meanings["/cut-release"] == "Ship it" and "/lore" not in meanings and meanings["/undo"] != "Ship it"
     user("/cut-release v2", "Tagged.")
     assert "Tag v2, for $5." in hicode.prompt()
+    write(repo, {".claude/commands/git/pr.md": "Open it for $1.", ".claude/commands/review.md": "Be strict."})
+    user("/git:pr 7", "Opened.")
+    user("/my:review", "Fine.")
+    assert "Open it for 7." in hicode.prompt() and "Be strict." in hicode.prompt()
 
 
 def test_init_copy_and_resume(start, hicode):
