@@ -124,7 +124,10 @@ class Children:
             raise ToolError("Too few steps are left to delegate. Finish with what you have.")
         step = self._journal.history.step
         call = step.reply.calls[len(step.results)] if step.reply else None
-        endings = self.run([self._goal_of(text) for text in texts], call.id if call else "")
+        goals = [self._goal_of(text) for text in texts]
+        for agent in dict.fromkeys(goal.agent for goal in goals):
+            self._environment.require_permission_to_delegate(agent)
+        endings = self.run(goals, call.id if call else "")
         self._environment.note_shown([span for each in endings for span in each.read])
         return reporting.as_output(endings)
 

@@ -78,8 +78,18 @@ class HookedEnvironment(Environment):
         """Says how things stand as a session begins. It ends the system prompt, and is never brought up to date."""
         return ""
 
+    def require_permission_to_delegate(self, agent: str) -> None:
+        """Raises ToolError unless a child may start, as this named agent or, for "", as none."""
+
     def note_shown(self, spans: Sequence[Span]) -> None:
         """Notes that the model is being shown these lines, which a child has named."""
+
+    def admit(self, turn: Turn) -> None:
+        """Raises Stop for a turn that may not begin. Its task has not been recorded yet."""
+
+    def refusal(self, message: str) -> str:
+        """Returns why a message that comes during a turn may not be recorded, or ""."""
+        return ""
 
     def begin(self, turn: Turn) -> None:
         """Prepares for a turn whose task has just been recorded."""

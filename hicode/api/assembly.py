@@ -17,6 +17,7 @@ from hicode.api.agents import agent_for, system_prompt
 from hicode.api.supplied import Supplied
 from hicode.api.workers import ChildWorkers
 from hicode.check.protection import with_test_configuration
+from hicode.customs import Unused
 from hicode.errors import UsageError
 from hicode.events import FORMAT_VERSION, Configured, Info, LastStep, Report, SessionStarted, UserMessage
 from hicode.inbox import Inbox
@@ -41,6 +42,7 @@ from hicode.settings import Manner, Settings, Trust, user_file
 from hicode.workspace.files import Files
 from hicode.workspace.git.checkpoints import Checkpoints
 from hicode.workspace.location import Location
+from hicode.workspace.moving_in.reading import NOT_TRUSTED, read_customs
 from hicode.workspace.process.approval import Approval, Approver
 from hicode.workspace.process.sandbox import Sandbox
 from hicode.workspace.process.shell import Shell
@@ -80,12 +82,22 @@ def settings_for(
     warn: Callable[[str], None],
     spelled: Callable[[str], str] = configuration.as_flag,
 ) -> Settings:
-    settings = configuration.load(location.root, given, trust, spelled)
+    """Returns the settings for a workspace, with its servers, and what is set up there for other agents."""
+    unused: list[Unused] = []
+
+    def noting(path: Path, risky: dict[str, Any]) -> bool:
+        if not (is_trusted := trust(path, risky)):
+            unused.append(Unused(location.shown(path), ", ".join(risky), NOT_TRUSTED, is_told=True))
+        return is_trusted
+
+    settings = configuration.load(location.root, given, noting, spelled)
     try:
-        return replace(settings, mcp_servers=from_repository(location.root, trust) | settings.mcp_servers)
+        settings = replace(settings, mcp_servers=from_repository(location.root, noting) | settings.mcp_servers)
     except UsageError as error:  # the file is other agents' too, and the task may be to mend it
         warn(f"{error} Going on without it.")
-        return settings
+        unused.append(Unused(".mcp.json", "", str(error), is_told=True))
+    customs = read_customs(location, settings, trust)
+    return replace(settings, customs=replace(customs, unused=(*unused, *customs.unused)))
 
 
 def connect(settings: Settings, announce: Callable[[str], None] = lambda text: None) -> Model:
@@ -166,6 +178,8 @@ def assemble(setup: Setup, closing: ExitStack) -> Parts:
         journal.record(Configured(mode, system, overview, is_guided))
     for note in setup.notes:
         journal.record(note)
+    if is_coding and (news := settings.customs.news_of_unused()):
+        journal.warn(news)
     closing.callback(archive.keep)
     own_model = connect(replace(settings, model=settings.child_model, local=False)) if settings.child_model else None
     workers = ChildWorkers(settings, journal, replies, archive, environment, setup.environment, own_model)
@@ -231,7 +245,7 @@ def _repository(
     closing.callback(servers.close)
     scratch = None if settings.read_only else closing.enter_context(scratch_folder(log.id, location.root))
     approval = Approval(settings, sandbox, _masking(setup.approver, journal) if setup.approver else None)
-    files = Files(location, protected, scratch, secrets.credentials.is_hidden)
+    files = Files(location, protected, scratch, secrets.credentials.is_hidden, approval.withholds)
     context = Context(files, shell, journal, changes, budget, approval, secrets)
     parts = archive, servers, setup.manner, close_subgoal
     if not settings.is_guided:

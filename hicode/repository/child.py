@@ -57,7 +57,7 @@ class ChildRepository(HookedEnvironment):
         )
         self._parent, self._named, self._closing = parent, named, closing
         self._rules = Rules(self._context)
-        self._calls = Calls(self._context, self._rules, self._run)
+        self._calls = Calls(self._context, self._rules, parent.hooks.for_a_child(self._context), self._run)
         self._in_the_copy: Shell | None = None
 
     def prompt(self) -> str:

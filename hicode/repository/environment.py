@@ -34,7 +34,9 @@ from hicode.memory.sources import Sources
 from hicode.repository import facts, planning, state
 from hicode.repository.attempts import Attempts
 from hicode.repository.calls import Calls, run_on_record
+from hicode.repository.custom_commands import CommandTurn, gather
 from hicode.repository.delivery import Delivery
+from hicode.repository.hooks import Hooks
 from hicode.repository.overview import overview
 from hicode.repository.rules import Rules
 from hicode.repository.sources import FileSources
@@ -49,6 +51,7 @@ from hicode.tools.pictures import attach_pictures
 from hicode.workspace import skills
 from hicode.workspace.git.program import GitError
 from hicode.workspace.location import Location
+from hicode.workspace.moving_in.permissions import Use
 
 
 def coding_prompt(
@@ -85,7 +88,8 @@ class Repository(HookedEnvironment):
         self._journal, self._changes = context.journal, context.changes
         self._access = context.shell.sandbox.access
         self._rules = Rules(context)
-        self._calls = Calls(context, self._rules, partial(run_on_record, context, self.first_run))
+        self.hooks = Hooks(settings.customs, context, self.first_run.move_to_a_copy)
+        self._calls = Calls(context, self._rules, self.hooks, partial(run_on_record, context, self.first_run))
         self._own_tools = [self._calls.tool(action, without) for action, without in self.offered.items()]
         self._attempts = Attempts(settings, context, self.check, self.verifier, close_subgoal, self.has_brief_lessons)
         self._commit: str | None = None
@@ -103,23 +107,37 @@ class Repository(HookedEnvironment):
         external = (self._calls.external_tool(self.servers, each) for each in self.servers.tools.values())
         return [*self._own_tools, *external]
 
+    def admit(self, turn: Turn) -> None:
+        self.hooks.admit(turn.task)
+
+    def refusal(self, message: str) -> str:
+        return self.hooks.refusal(message)
+
     def begin(self, turn: Turn) -> None:
         self._commit = None
         self._access.for_this_turn = turn.is_read_only
+        self.hooks.follow_message()
+        self.hooks.new_turn()
         self._changes.new_turn()
         self.verifier.new_turn()
         self.verifier.warn_of_idle_patterns()
         self._rules.new_turn()
         self._attempts.new_turn()
         if turn.task is not None:
-            self.attach(turn.task)
+            self.attach(turn.request if isinstance(turn, CommandTurn) else turn.task)
             self._keep_for_recall(turn.attached_log)
         for event in turn.briefing:
             self._journal.record(event)
+        if isinstance(turn, CommandTurn):
+            gather(turn, self._calls)
         if self._needs_first_run(turn):
             self.first_run.begin()
         if turn.task is not None:
             self._archive.remind(self._journal, turn.task)
+
+    def require_permission_to_delegate(self, agent: str) -> None:
+        with self.context.approval.call(Use("Agent", agent)):
+            pass
 
     def note_shown(self, spans: Sequence[Span]) -> None:
         files = self.context.files
@@ -129,6 +147,7 @@ class Repository(HookedEnvironment):
                 files.mark_printed(target, files.load(target), set(range(span.first, span.last + 1)))
 
     def attach(self, message: str) -> None:
+        self.hooks.follow_message()
         attach_pictures(message, self.context)
 
     def next_request(self) -> NextRequest:
@@ -161,6 +180,11 @@ class Repository(HookedEnvironment):
         return "\n".join(self.state(self.context.budget())) if has_state else ""
 
     def judge(self) -> Judgement:
+        # The Stop hooks come first, so that the check sees their changes.
+        if objection := self.hooks.objection(self._journal.history.step.text):
+            self.repair_goal = "Do what the Stop hook asks"
+            return Judgement("unverified", feedback=objection, keeps_earlier_answer=True)
+        self.repair_goal = type(self).repair_goal
         return self.verifier.judge()
 
     def salvage(self, stuck: Stuck) -> Judgement:

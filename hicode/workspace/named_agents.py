@@ -8,10 +8,11 @@ from pathlib import Path
 
 from hicode.errors import UsageError
 from hicode.messages import EXTERNAL
+from hicode.text import front_matter
+from hicode.text.files import read_document
 from hicode.workspace.location import Location
-from hicode.workspace.skills import front_matter
+from hicode.workspace.moving_in.homes import claude_home, markdown_below, shown
 
-FOLDER = ".claude/agents"
 MOST_AGENTS = 40
 _TOOLS = {"bash": "shell", "shell": "shell", "read": "read", "ls": "read", "grep": "grep", "glob": "grep"}
 _NOT_MISSED = {"todowrite", "todoread"}  # every child has subgoals
@@ -37,13 +38,13 @@ class NamedAgent:
 
 def find(location: Location, warn: Callable[[str], None]) -> dict[str, NamedAgent]:
     """Returns the agents by name. Of two with one name, the project's counts."""
-    own = [path for folder in location.folders() for path in sorted((folder / FOLDER).rglob("*.md"))]
+    own = [path for folder in location.folders() for path in markdown_below(folder / ".claude/agents")]
     # As with AGENTS.md, a repository's link must not bring in a file from elsewhere.
     own = [path for path in own if path.resolve().is_relative_to(location.root)]
     agents: dict[str, NamedAgent] = {}
-    for path in [*own, *sorted((Path.home() / FOLDER).rglob("*.md"))]:
+    for path in [*own, *markdown_below(claude_home() / "agents")]:
         try:
-            agents.setdefault(*_read(path, location.shown(path)))
+            agents.setdefault(*_read(path, shown(path, location)))
         except UsageError as error:
             warn(f"An agent is left out. {error}")
     if len(agents) > MOST_AGENTS:
@@ -51,10 +52,10 @@ def find(location: Location, warn: Callable[[str], None]) -> dict[str, NamedAgen
     return dict(list(agents.items())[:MOST_AGENTS])
 
 
-def _read(path: Path, shown: str) -> tuple[str, NamedAgent]:
-    fields, instructions = front_matter(path)
+def _read(path: Path, source: str) -> tuple[str, NamedAgent]:
+    fields, instructions = front_matter.split(read_document(path))
     if not fields.get("description"):
-        raise UsageError(f"{shown} needs front matter between --- lines, with a description.")
+        raise UsageError(f"{source} needs front matter between --- lines, with a description.")
     name = re.sub(r"[^\w.-]+", "-", fields.get("name") or path.stem).strip(".-")[:64]
     asked = _names(fields.get("tools") or "*")
     lacking = [each for each in asked if not (_as_ours(each) or each.lower() in _NOT_MISSED)]
@@ -66,12 +67,12 @@ def _read(path: Path, shown: str) -> tuple[str, NamedAgent]:
     turns = fields.get("maxTurns", "")
     return name, NamedAgent(
         fields["description"],
-        shown,
+        source,
         instructions,
         tuple(filter(None, map(_as_ours, asked))),
         tuple(filter(None, map(_as_ours, forbidden))),
         int(turns) if re.fullmatch(r"[0-9]{1,6}", turns) else None,
-        f"The agent {name} ({shown}) asks for more than it gets: {', and '.join(problems)}." if problems else "",
+        f"The agent {name} ({source}) asks for more than it gets: {', and '.join(problems)}." if problems else "",
     )
 
 

@@ -276,3 +276,16 @@ def test_an_environment_of_ones_own_can_give_children_its_harmless_tools(tmp_pat
         assert [each.child for each in session.events if isinstance(each, ChildStarted)] == ["1.1"]
     assert tools_of(cast.requests["find"][0]) == ["look_up", "subgoal", "recall", "report"]
     assert "Outcome: Shelf 9." in text_of(server.requests[-1]) and "on shelf" not in text_of(server.requests[-1])
+
+
+def test_rules_and_hooks_hold_for_children(hicode, repo):
+    guard = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo not that >&2; exit 2"}]}
+    settings = {"permissions": {"deny": ["Read(./notes.txt)", "Task(critic)"]}, "hooks": {"PreToolUse": [guard]}}
+    write(repo, {".claude/settings.json": json.dumps(settings), ".claude/agents/critic.md": "---\ndescription: d\n---"})
+    cast = Cast(
+        [delegate("@critic look"), delegate("look"), "Done."],
+        look=[calls(call("read", path="notes.txt"), shell("ls")), report("No.", keep=["notes.txt"])],
+    )
+    refused, summary = hicode.run(cast, "--no-verify", "--trust").outputs
+    read, listed = (message["content"] for message in cast.requests["look"][-1]["messages"][-2:])
+    assert "forbids this" in refused and "forbids this" in read and "not that" in listed and "three" not in summary
