@@ -5,7 +5,6 @@ import glob
 import os
 import re
 import shlex
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -66,7 +65,7 @@ _ruling: ContextVar[_Ruling | None] = ContextVar("ruling", default=None)
 class Approval:
     """Approves actions: a method returns if its action may go ahead.
 
-    ToolError tells the model no; Stop ends the run. Several threads may call it, and their questions take turns.
+    ToolError tells the model no; Stop ends the run.
     """
 
     def __init__(self, settings: Settings, sandbox: Sandbox, ask: Approver | None) -> None:
@@ -78,7 +77,6 @@ class Approval:
         self._seen_and_allowed: set[str] = set()
         self._edits_allowed = not settings.ask
         self._opened: list[Path] = []  # what an ask rule covers, and the user has let the model read
-        self._asking = threading.Lock()
 
     def asking_through(self, relay: Callable[[Approver, Question], Answer]) -> "Approval":
         """Returns an approval with the same rules and answers so far, whose questions `relay` puts to the user."""
@@ -263,9 +261,7 @@ class Approval:
         if self._ask is None:
             raise Stop("denied", f"{subject} needs approval ({question.why}), and nobody is there. {way_out}")
         try:
-            with self._asking:
-                cancelling.check()
-                answer = self._ask(question)
+            answer = self._ask(question)
             cancelling.check()
         except Stop as stop:
             stop.before_start = True
