@@ -35,6 +35,9 @@ inputs:
   attempts:
     description: How often to try afresh while the check fails. The limits cover all attempts together.
     default: ""
+  ladder:
+    description: A MODEL, EFFORT or MODEL@EFFORT for each attempt, with commas or a line each. A failure moves up one.
+    default: ""
   working-directory:
     description: Where to work.
     default: .
@@ -46,6 +49,9 @@ outputs:
   outcome:
     description: verified, no_worse, unverified, failed, limit, denied, provider_error or interrupted; empty for bad settings.
     value: ${{ steps.run.outputs.outcome }}
+  rung:
+    description: The rung of the ladder that won, if one did.
+    value: ${{ steps.run.outputs.rung }}
   patch:
     description: The path of the patch.
     value: ${{ steps.run.outputs.patch }}
@@ -90,6 +96,7 @@ runs:
         HICODE_MAX_COST: ${{ inputs.max-cost }}
         HICODE_MAX_TIME: ${{ inputs.max-time }}
         HICODE_ATTEMPTS: ${{ inputs.attempts }}
+        HICODE_LADDER: ${{ inputs.ladder }}
       run: |
         out=$(mktemp -d "$RUNNER_TEMP/hicode-XXXXXX")
         bin="$RUNNER_TEMP/hicode-venv/bin"
@@ -109,8 +116,9 @@ runs:
         tail -n 1 "$out/events.jsonl" | "$bin/python" -I -c '
         import json, sys
         result = json.loads(sys.stdin.read() or "{}")
-        for name in ("outcome", "session"):
-            print(name, result.get(name, ""), sep="=")
+        result["rung"] = "".join(rung["name"] for rung in result.get("rungs", []) if rung["won"])
+        for name in ("outcome", "session", "rung"):
+            print(name, " ".join(result.get(name, "").split()), sep="=")
         ' >>"$GITHUB_OUTPUT"
         printf '%s\n' "patch=$out/hicode.patch" "summary=$out/summary.md" "events=$out/events.jsonl" >>"$GITHUB_OUTPUT"
         [ ! -f "$out/summary.md" ] || cat "$out/summary.md" >>"$GITHUB_STEP_SUMMARY"

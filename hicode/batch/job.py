@@ -7,7 +7,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from hicode.batch.tasks import Task
 from hicode.batch.vetting import vet
 from hicode.cancelling import Stop
 from hicode.errors import ToolError, UsageError
+from hicode.models.rungs import rungs_of
 from hicode.settings import Settings
 from hicode.text.strings import clip
 from hicode.workspace.git.program import Git, GitError
@@ -114,7 +115,7 @@ def _vet(job: Job, source: str) -> JobOutput:
 
 def _run(job: Job, source: str) -> JobOutput:
     settings = _unattended(job)
-    model = connect(settings)
+    model = connect(rungs_of(settings)[0])  # a ladder was vetted once, for all tasks
     with _checkout(job, source) as location, ControlledSession(Setup(location, settings, model)) as session:
         commit = Git(location.root).line("rev-parse", "refs/heads/base")
         result = session.run(job.task.problem_statement)
@@ -123,7 +124,8 @@ def _run(job: Job, source: str) -> JobOutput:
             for name in ("outcome", "reason", "steps", "seconds", "files_changed", "attempts", "model_gave_up")
         }
         record |= {
-            "model": model.name,
+            "model": result.rungs[-1].name if result.rungs else model.name,
+            "rungs": list(map(asdict, result.rungs)),
             "patch": session.changes.patch_of_last_turn()[0].decode(errors="surrogateescape"),
         }
         record |= {"base_commit": commit, "usage": vars(result.usage), **measures(session.events)}

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hicode.agent.environment import Judgement
+from hicode.agent.ladder import failed_attempts
 from hicode.cancelling import Stuck
 from hicode.check.cases import failing_in
 from hicode.check.command import Check
@@ -89,7 +90,7 @@ class Attempts:
                 if is_judged
                 else result
             )
-        self._fold(result.reason, result.answer)
+        self._fold(result.reason, result.answer, cut_short=not is_judged)
         self._restore(since=self._end_of(best))
         self._journal.record(Notice("attempt", notice("best-attempt", number=best.attempt)))
         left = f"Attempt {best.attempt}, the best of {result.attempts}, is left in place."
@@ -99,8 +100,8 @@ class Attempts:
     def _is_last(self, must_pass: bool) -> bool:
         """Returns whether no attempt follows. Unless tests `must_pass`, an old failure is no reason to undo work."""
         verdict = self._verifier.verdict
-        is_wanted = self._settings.attempts or must_pass or (verdict and verdict.newly_failing)
-        return not is_wanted or len(self._earlier()) + 1 >= self._settings.most_attempts
+        is_wanted = self._settings.attempts or self._settings.ladder or must_pass or (verdict and verdict.newly_failing)
+        return not is_wanted or failed_attempts(self._journal) + 1 >= self._settings.most_attempts
 
     def _start(self) -> int:
         return self._journal.last_index(UserMessage) or 0
@@ -113,7 +114,7 @@ class Attempts:
         closings = enumerate(self._journal.events)
         return max(at for at, each in closings if isinstance(each, SubgoalClosed) and each.number < attempt.kept_as)
 
-    def _fold(self, reason: str, answer: str) -> None:
+    def _fold(self, reason: str, answer: str, cut_short: bool = False) -> None:
         history, earlier = self._journal.history, self._earlier()
         self._context.shell.stop_jobs()
         self._changes.catch_up()
@@ -133,6 +134,7 @@ class Attempts:
                 reason=reason,
                 answer=answer,
                 check=self._verifier.verdict,
+                cut_short=cut_short,
             )
         )
 

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from hicode.api import signals
-from hicode.api.assembly import connect
+from hicode.api.assembly import connect, ladder_of
 from hicode.batch import comparison
 from hicode.batch.job import JobOutput
 from hicode.batch.pools import LocalPool, Pool, RayPool
@@ -76,10 +76,11 @@ def _run(options: dict[str, Any], settings: Settings, folders: dict[str, Path], 
     ids = [row.instance_id for row in _rows(options["tasks"], judged) if isinstance(row, Task)]
     if not ids:
         raise UsageError(f"{options['tasks']} has no task that can be run.")
-    model = connect(settings, lambda text: print(text, file=sys.stderr))
-    if (options["max_total_cost"] or settings.max_cost) and not has_price(model):
+    limited = replace(settings, max_cost=options["max_total_cost"] or settings.max_cost)
+    model = connect(limited, lambda text: print(printable(text), file=sys.stderr))
+    if limited.max_cost and not has_price(model):
         raise UsageError(f"The price of {model.name} is unknown, so a cost limit cannot hold. Use --max-steps.")
-    name = model.name
+    name = ",".join(rung.name for rung in ladder_of(settings, model)) if settings.ladder else model.name
     del model  # an embedded one is large
     with signals.raising(), ExitStack() as stack:
         results = {}

@@ -31,6 +31,9 @@ MaxSteps = Annotated[int | None, Option(metavar="N", help="Stop after this many 
 MaxCost = Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")]
 MaxTime = Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long.")]
 Attempts = Annotated[int | None, Option(metavar="N", help="Start afresh, with the lesson, until the check passes.")]
+Ladder = Annotated[
+    str | None, Option(metavar="RUNGS", help="A MODEL, EFFORT or MODEL@EFFORT for each attempt, with commas.")
+]
 Effort = Annotated[
     str | None, Option(metavar="LEVEL", help="Reasoning: none, minimal, low, medium, high, xhigh or max.")
 ]
@@ -95,6 +98,7 @@ def run(
     max_cost: MaxCost = None,
     max_time: MaxTime = None,
     attempts: Attempts = None,
+    ladder: Ladder = None,
     memory: Memory = None,
     no_history: NoHistory = False,
     go_on: Annotated[bool, Option("-c", "--continue", help="Go on with the latest session here.")] = False,
@@ -201,6 +205,7 @@ def batch(
     max_cost: MaxCost = None,
     max_time: MaxTime = None,
     attempts: Attempts = None,
+    ladder: Ladder = None,
     max_total_cost: TotalCost = None,
     yes: ImpliedYes = False,
 ) -> int:
@@ -231,6 +236,7 @@ def compare(
     max_cost: MaxCost = None,
     max_time: MaxTime = None,
     attempts: Attempts = None,
+    ladder: Ladder = None,
     max_total_cost: TotalCost = None,
     yes: ImpliedYes = False,
 ) -> int:

@@ -12,6 +12,7 @@ from hicode.events import Info
 from hicode.memory.budget import ASSUMED_WINDOW
 from hicode.models.base import Model
 from hicode.models.endpoint import NoModel
+from hicode.models.rungs import rungs_of
 from hicode.settings import Settings
 from hicode.text.strings import printable
 from hicode.ui.cli import destinations
@@ -55,7 +56,7 @@ def launch(options: dict[str, Any]) -> int:
 
 
 def _window(settings: Settings, model: Model) -> int:
-    window = settings.context_window or model.window() or ASSUMED_WINDOW
+    window = rungs_of(settings)[0].context_window or model.window() or ASSUMED_WINDOW
     return min(window, model.hard_window() or window)
 
 

@@ -252,6 +252,12 @@ def test_the_action_takes_a_strangers_text_as_data(action, hicode, server, buggy
 
 
 @pytest.mark.slow
+def test_the_action_names_the_rung_that_won(action, server):
+    server.script = [edit("calc.py", "a - b", "a * b"), "Done.", "I cannot.", FIX, "Done."]
+    assert action(task="go", ladder="small\nbig@high\n").wait(60) == 0 and action.outputs()["rung"] == "big@high"
+
+
+@pytest.mark.slow
 def test_a_cancelled_action_still_has_its_outputs(action, server, buggy):
     server.script = [shell("touch begun; sleep 300")]
     process = action(task="go")
