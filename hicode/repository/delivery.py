@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from hicode.check import one_tree
 from hicode.check.command import Check
@@ -11,16 +11,16 @@ from hicode.check.runs import Scope
 from hicode.check.verifier import Verifier
 from hicode.check.work import Work
 from hicode.events import Activity, Checkpoint, Edit, ToolResult
+from hicode.repository.subjects import Subjects
 from hicode.session.changes import Author
 from hicode.session.context import Context
 from hicode.text.decoding import marked
-from hicode.text.strings import first_few, one_line
+from hicode.text.strings import first_few
 from hicode.workspace.git import commit
 from hicode.workspace.git.program import Git
 from hicode.workspace.twin import is_shared
 
 PIECE, OVERLAP = 1 << 20, 1 << 14  # characters of a file that are searched at a time
-LONGEST_REQUEST = 300  # characters; a longer one is a report or a log, and no subject
 
 
 class Delivery:
@@ -63,9 +63,9 @@ class Delivery:
             return f"the check does not pass without the changes to {names}."
         return ""
 
-    def commit(self, answer: str) -> str | None:
+    def commit(self, answer: str, ask: Callable[[str], str]) -> str | None:
         location, store, edits = self._context.files.location, self._changes.checkpoints.git, self.edits()[0]
-        message = self._journal.masked(f"{self._subject(answer, edits)}\n\n{answer.strip()}\n")
+        message = self._journal.masked(f"{self._subject(answer, edits, ask)}\n\n{answer.strip()}\n")
         self._journal.tell(Activity("git commit"))
         with self._changes.running(Author.CHECK):
             return commit.commit(location, store, edits, message, self._context.shell, self._pending, self._stands)
@@ -103,14 +103,13 @@ class Delivery:
         )
         return is_as_good and trial.checked.exit_code in (0, last.checked.exit_code)
 
-    def _subject(self, answer: str, edits: list[Edit]) -> str:
-        request = self._journal.history.current.request.strip()
-        if len(request) <= LONGEST_REQUEST and "\n" not in request:
-            return one_line(request, 72)
-        sentence = re.split(r"(?<=\.)\s|\n", answer.strip())[0].strip("#*. ")
-        if len(sentence.split()) < 3:
-            sentence = f"Change {first_few([edit.path for edit in edits], 2)}"
-        return one_line(sentence, 72)
+    def _subject(self, answer: str, edits: list[Edit], ask: Callable[[str], str]) -> str:
+        request, root = self._journal.history.current.request.strip(), self._context.files.location.root
+        subjects = Subjects(request, *commit.branch_and_subjects(root))
+        diff = self._changes.patch({edit.path for edit in edits}, binary=False).decode(errors="replace")
+        self._journal.tell(Activity("writing the commit's subject"))
+        question = subjects.question(answer, self._journal.masked(diff), self._context.budget().diff_characters)
+        return subjects.from_reply(ask(self._journal.masked(question)) if edits else "") or subjects.plain(edits)
 
     def _source_among(self, held_back: set[str]) -> list[str]:
         """Picks the held-back files that belong to the change: not a .env, nor a backup such as `sed -i.bak` leaves."""

@@ -265,14 +265,6 @@ def test_a_committed_secret_holds_nothing_back_where_git_converts_line_endings(h
     assert hicode.run([edit("old.py", "mode = 1", "mode = 2"), "Done."], "--no-verify", "--commit").result["commit"]
 
 
-@pytest.mark.parametrize(
-    ("answer", "subject"), [("Make add add. It subtracted.", "Make add add"), ("Done.", "Change calc.py")]
-)
-def test_a_log_is_no_subject(hicode, buggy, answer, subject):
-    hicode.run([FIX, answer], *UNITTEST, "--commit", task=".....F...\nFAILED test_add")
-    assert git(buggy, "log", "-1", "--format=%s") == f"{subject}\n"
-
-
 @pytest.mark.slow
 def test_two_runs_take_none_of_each_others_work(hicode, repo, server, tmp_path):
     write(repo, {"shared.txt": "".join(f"line {number}\n" for number in range(20))})

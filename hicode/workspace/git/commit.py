@@ -15,6 +15,7 @@ from hicode.workspace.location import Location
 from hicode.workspace.process.shell import Shell
 
 HOOK_SECONDS = 1800
+RECENT_COMMITS = 12
 LOCK_SECONDS = 3  # editors hold the index for moments at a time
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
@@ -76,6 +77,15 @@ def commit(
             raise
         finally:
             pending.unlink()
+
+
+def branch_and_subjects(root: Path) -> tuple[str, list[str]]:
+    """Returns the branch's name and its latest subjects. Those of merges and bots say nothing of people's style."""
+    git = Git(root)
+    log = git("log", "--no-merges", "--no-show-signature", "-n100", "--format=%an%x00%s", may_fail=True)
+    rows = (row.partition("\0") for row in log.decode(errors="replace").split("\n"))
+    subjects = [subject for author, _, subject in rows if subject and not author.endswith("[bot]")]
+    return git.line("branch", "--show-current", may_fail=True), subjects[:RECENT_COMMITS]
 
 
 def finish_interrupted(location: Location, pending: Path) -> None:
