@@ -56,7 +56,7 @@ class Ladder:
 
     def _stand_on(self, rung: Rung) -> None:
         if self._replies.model is not rung.model:
-            self._replies.turn_to(rung.model, rung.settings)
+            self._replies.use(rung.model, rung.settings)
 
     def _close_bill(self) -> None:
         if self._bills:

@@ -58,7 +58,7 @@ def _require_usable(rung: Settings) -> None:
 
 
 def _require_known(rung: Settings) -> None:
-    """Looks for the model in the service's list. Lists leave out aliases, so one that is missing is asked for a word."""
+    """Looks for the model in the service's list. Lists leave out aliases, so a missing one is asked for a word."""
     place = endpoint.resolve(rung)
     listed = _listed_models(place)
     if listed is None or not place.model or place.model in listed:

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from hicode.api import signals
-from hicode.api.assembly import connect, ladder_of
+from hicode.api.assembly import connect, connect_rungs
 from hicode.batch import comparison
 from hicode.batch.job import JobOutput
 from hicode.batch.pools import LocalPool, Pool, RayPool
@@ -80,7 +80,7 @@ def _run(options: dict[str, Any], settings: Settings, folders: dict[str, Path], 
     model = connect(limited, lambda text: print(printable(text), file=sys.stderr))
     if limited.max_cost and not has_price(model):
         raise UsageError(f"The price of {model.name} is unknown, so a cost limit cannot hold. Use --max-steps.")
-    name = ",".join(rung.name for rung in ladder_of(settings, model)) if settings.ladder else model.name
+    name = ",".join(rung.name for rung in connect_rungs(settings, model)) if settings.ladder else model.name
     del model  # an embedded one is large
     with signals.raising(), ExitStack() as stack:
         results = {}
