@@ -50,7 +50,7 @@ class Cancellation:
     """
 
     def __init__(self, seconds: float | None = None) -> None:
-        self._deadline = time.monotonic() + (seconds or math.inf)
+        self.deadline = time.monotonic() + (seconds or math.inf)
         self._outer = _current.get()
         self._stop: Stop | None = None
 
@@ -71,7 +71,7 @@ class Cancellation:
             raise self._stop
         if self._outer:
             self._outer.check()
-        if time.monotonic() > self._deadline:
+        if time.monotonic() > self.deadline:
             raise Stop("limit", "The time limit was reached (--max-time).")
 
 
@@ -82,6 +82,12 @@ def check() -> None:
     """Raises Stop if the run that this code is part of has been cancelled, or is out of time."""
     if cancellation := _current.get():
         cancellation.check()
+
+
+def seconds_left() -> float:
+    """Returns how long the run that this code is part of may still take."""
+    cancellation = _current.get()
+    return cancellation.deadline - time.monotonic() if cancellation else math.inf
 
 
 def sleep(seconds: float) -> None:

@@ -495,6 +495,18 @@ class Attempted(Rewound):
     reason: str = ""
     answer: str = ""
     check: Verdict | None = None
+    cut_short: bool = False  # a limit or the service ended it, so it may be made again on the same rung
+
+
+@dataclass(frozen=True)
+class RungBill:
+    """What one rung of a ladder did in a run. `number` counts from 1, and `name` is MODEL or MODEL@EFFORT."""
+
+    number: int
+    name: str
+    attempts: int = 1
+    usage: Usage = Usage()
+    won: bool = False
 
 
 @dataclass(frozen=True)
@@ -518,6 +530,7 @@ class Result(Event):
     attempts: int = 1
     model_gave_up: bool = False  # a `provider_error` where the service worked: a refusal, or no usable reply
     full_history_cost: float | None = None  # an estimate of `usage.cost`, had nothing been folded
+    rungs: tuple[RungBill, ...] = ()  # those of a ladder that were used; their usage adds up to `usage`
 
 
 @dataclass(frozen=True)

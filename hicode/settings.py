@@ -8,12 +8,13 @@ import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from hicode.errors import UsageError
 from hicode.text.files import read_document, write_atomically
+from hicode.text.rungs import read_ladder
 
 REPOSITORY_FILE = ".hicode.toml"
 # A repository may set only these before it is trusted: none picks an endpoint, runs a program or allows more.
@@ -29,12 +30,15 @@ FOR_A_REPOSITORY = {
     "deny",
     "mcp_servers",
     "attempts",
+    "ladder",
     "guided",
 }
 LOCAL_ATTEMPTS = 16
 LIMITS = {"max_steps", "max_cost", "max_time"}
 
 Api = Literal["chat", "responses", "anthropic"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Rung = Annotated[dict[Literal["model", "effort", "price", "context_window"], Any], Field(min_length=1)]
 PriceKind = Literal["input", "output", "cache_read", "cache_write"]
 MemoryMode = Literal["hierarchical", "full", "plan-only", "no-summary", "no-recall", "no-summary-no-recall", "masking"]
 
@@ -45,7 +49,7 @@ class Settings:
     base_url: Annotated[str, Field(pattern=r"^https?://[^/\s]\S*$")] | None = None
     api: Api | None = None
     local: bool = False
-    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    effort: Effort | None = None
     tool_calls: Literal["auto", "native", "json"] = "auto"
     context_window: Annotated[int, Field(ge=1024)] | None = None
     memory: MemoryMode | None = None  # None means hierarchical, or the mode of the session being resumed
@@ -74,6 +78,7 @@ class Settings:
     max_time: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     retries: Annotated[int, Field(ge=0)] = 5
     attempts: Annotated[int, Field(ge=1, le=100)] | None = None  # None means 1, or LOCAL_ATTEMPTS with `local`
+    ladder: tuple[Rung, ...] | None = None  # one list, which a higher source replaces
     guided: bool | None = None  # None means that only the embedded model is guided
 
     @property
@@ -82,7 +87,7 @@ class Settings:
 
     @property
     def most_attempts(self) -> int:
-        return self.attempts or (LOCAL_ATTEMPTS if self.local else 1)
+        return self.attempts or len(self.ladder or ()) or (LOCAL_ATTEMPTS if self.local else 1)
 
 
 @dataclass(frozen=True)
@@ -127,10 +132,17 @@ def load(root: Path | None, given: dict[str, Any], trust: Trust, spelled: Callab
             merged["yes"] = False
         if layer.get("local") and layer.get("base_url"):
             raise UsageError("Both local and base-url are set. Choose one.")
+        if layer.get("local") and layer.get("ladder"):
+            raise UsageError("Both local and ladder are set. Choose one; a rung can be a local server's: ollama/NAME.")
+        chosen = layer.keys() & {"model", "effort"}
+        if layer.get("local") or any(chosen & rung.keys() for rung in merged.get("ladder") or ()):
+            merged.pop("ladder", None)  # or it would overrule a choice that was made higher up
         if layer.get("local"):  # a model named further down is some service's
             merged.pop("model", None)
-        elif "base_url" in layer or (
-            "model" in layer and not re.search(r"\.gguf$|GGUF", layer["model"], re.IGNORECASE)
+        elif (
+            "base_url" in layer
+            or layer.get("ladder")
+            or ("model" in layer and not re.search(r"\.gguf$|GGUF", layer["model"], re.IGNORECASE))
         ):
             merged["local"] = False
         if "verify" in layer:
@@ -187,10 +199,13 @@ def _validated(values: dict[str, Any], source: Callable[[str], str]) -> dict[str
         if name in _LISTS and isinstance(value, str):
             value = [line.strip() for line in value.splitlines() if line.strip()]
         try:
-            valid[name] = TypeAdapter(_TYPES[name]).validate_python(value)
+            given = read_ladder(value, get_args(Effort)) if name == "ladder" else value
+            valid[name] = TypeAdapter(_TYPES[name]).validate_python(given)
         except ValidationError as error:
             hints = {"base_url": "It should be a URL such as http://localhost:8080/v1", "verify": "Give a command"}
             raise UsageError(
                 f"{source(name)} cannot be {value!r}. {hints.get(name, error.errors()[0]['msg'])}."
             ) from None
+    if rungs := valid.get("ladder"):
+        valid["ladder"] = tuple(_validated(rung, lambda key: f"A rung's {key} in {source('ladder')}") for rung in rungs)
     return valid

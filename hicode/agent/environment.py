@@ -102,8 +102,11 @@ class HookedEnvironment(Environment):
         """Prepares another attempt after one has ended, and returns whether there is to be one."""
         return False
 
-    def deliver(self, judgement: Judgement, answer: str) -> Judgement:
-        """Hands over work that has come to its end, and returns the judgement as it then stands."""
+    def deliver(self, judgement: Judgement, answer: str, ask: Callable[[str], str]) -> Judgement:
+        """Hands over work that has come to its end, and returns the judgement as it then stands.
+
+        `ask` puts a question to the model, apart from the conversation. Its answer may be empty.
+        """
         return judgement
 
     def finish(self, result: Result) -> Result:

@@ -5,8 +5,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from hicode.agent.asides import ask_aside
 from hicode.agent.comparison import FullHistoryBill
 from hicode.agent.environment import HookedEnvironment, Judgement, NextRequest, Turn
+from hicode.agent.ladder import Ladder
 from hicode.agent.replies import Flaw, Replies
 from hicode.agent.subgoals import Subgoals
 from hicode.agent.toolbox import Tool, run_calls
@@ -55,6 +57,7 @@ class Agent:
     memory_tools: Sequence[Tool]
     inbox: Inbox
     memory_instructions: str = ""  # the part of the system prompt that full history would not need
+    ladder: Ladder | None = None
     _full_history: FullHistoryBill = field(default_factory=FullHistoryBill)
 
     def run(self, turn: Turn) -> Result:
@@ -63,10 +66,11 @@ class Agent:
         self.replies.meter.start_turn()
         try:
             self.journal.record(Notice("continue", notice("continue")) if turn.task is None else UserMessage(turn.task))
+            self._take_rung()
             self.replies.start_loading()  # while the environment begins, which may be slow
             self.environment.begin(turn)
             judgement = self._work_in_attempts(progress)
-            judgement = self.environment.deliver(judgement, progress.answer)
+            judgement = self.environment.deliver(judgement, progress.answer, lambda text: self._aside(text, progress))
         except Stop as stop:
             return self._finish(progress, stop.outcome, stop.reason, 128 + stop.signal_number, isinstance(stop, GaveUp))
         except BaseException as error:  # the host's Ctrl-C, or a bug: what was changed must still be on record
@@ -100,6 +104,15 @@ class Agent:
             if not self.environment.start_over(judgement, progress.answer):
                 return judgement
             progress.answers.clear()
+            self._take_rung()
+
+    def _take_rung(self) -> None:
+        if self.ladder:
+            self.full_history_cost()  # so that the replies so far are priced as their own model's
+            self.ladder.begin_attempt()
+
+    def _aside(self, question: str, progress: Progress) -> str:
+        return ask_aside(self.replies, question) if progress.steps < self.settings.max_steps else ""
 
     def _work_until_judged(self, progress: Progress) -> Judgement:
         while True:
@@ -135,6 +148,8 @@ class Agent:
             if flaw and flaws_in_a_row == MOST_FLAWS_IN_A_ROW:
                 if flaw == "empty" and progress.has_called:  # some models fall silent when they are done
                     return ""
+                if self.ladder and self.ladder.can_climb:
+                    raise Stuck(GIVING_UP[flaw])
                 raise Stop("limit", GIVING_UP[flaw]) if flaw == "cut_off" else GaveUp(GIVING_UP[flaw])
             if flaw:  # the same request would get the same reply
                 self.journal.record(Notice(flaw, self.replies.notice_of(flaw)))
@@ -195,6 +210,7 @@ class Agent:
         if result.exit_code == 0 and _has_nothing_to_show(result):
             outcome, reason = "provider_error", GIVING_UP["empty"]
             result = replace(result, outcome=outcome, exit_code=EXIT_CODES[outcome], reason=reason, model_gave_up=True)
+        result = self.ladder.end_turn(result) if self.ladder else result
         return self.journal.record(
             replace(result, seconds=round(time.monotonic() - progress.started, 3), time=round(time.time(), 3))
         )

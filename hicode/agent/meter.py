@@ -19,15 +19,25 @@ class Meter:
         self.start_turn()
 
     def start_turn(self) -> None:
-        self.turn = self._unlogged = Usage()
+        self.turn = self._unlogged = self._lap = Usage()
         self._previous_prompt = 0
         self._misses: list[float] = []  # what each of the latest steps would have saved
 
     def add(self, model: Model, usage: Usage) -> None:
         """Adds one request to the bill. It is priced alone, since some prices rise with a prompt's length."""
         usage = priced(model, usage)
-        self.turn += usage
+        self.spend(usage)
         self._unlogged += usage
+
+    def spend(self, usage: Usage) -> None:
+        """Adds usage that has its cost already."""
+        self.turn += usage
+        self._lap += usage
+
+    def take_lap(self) -> Usage:
+        """Returns the turn's usage since this was last asked."""
+        usage, self._lap = self._lap, Usage()
+        return usage
 
     def take(self) -> Usage:
         """Returns the usage that no event has yet: a reply's own, and that of the failed requests before it."""

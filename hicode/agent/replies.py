@@ -56,10 +56,11 @@ class Replies:
             self._tools = tools
             self.tool_tokens = self._journal.view.count(json.dumps([vars(tool) for tool in tools]))
 
-    def use(self, model: Model) -> None:
+    def use(self, model: Model, settings: Settings | None = None) -> None:
         if self._settings.max_cost and not cancelling.abandonable(lambda: has_price(model)):
             way_out = "Put price = {input = …, output = …} in your settings, or use --max-steps."
             raise UsageError(f"The price of {model.name} is unknown, so --max-cost cannot hold. {way_out}")
+        self._settings = settings or self._settings
         self.model, self.gauge, self._doubted = model, Gauge(), False
         self._pictures = Pictures(model, self._journal)
         self.known_window = self._settings.context_window
@@ -89,7 +90,7 @@ class Replies:
     def record_renewals(self) -> None:
         """Puts on the bill what keeping the cache warm has cost."""
         for renewal in self.cache.take_renewals():
-            self.meter.turn += renewal.usage
+            self.meter.spend(renewal.usage)
             with suppress(Stop):  # a full disk must not keep a turn from ending
                 self._journal.record(renewal)
 

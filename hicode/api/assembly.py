@@ -8,6 +8,7 @@ from typing import Any
 
 from hicode import settings as configuration
 from hicode.agent.environment import Environment, HookedEnvironment, NextRequest
+from hicode.agent.ladder import Ladder, Rung
 from hicode.agent.loop import Agent
 from hicode.agent.replies import Replies
 from hicode.agent.subgoals import Subgoals
@@ -26,6 +27,7 @@ from hicode.memory.tokens import estimate
 from hicode.models import endpoint
 from hicode.models.base import Model
 from hicode.models.remote import RemoteModel
+from hicode.models.rungs import rung_name, rungs_of, vet_ladder
 from hicode.models.tokenizer import cached_tokenizer
 from hicode.repository.environment import Repository
 from hicode.session.changes import Changes
@@ -98,11 +100,25 @@ def settings_for(
 
 
 def connect(settings: Settings, announce: Callable[[str], None] = lambda text: None) -> Model:
+    """Returns the model; of a ladder, the first, once every rung has been vetted."""
+    if settings.ladder:
+        vet_ladder(settings, announce)
+        return connect(rungs_of(settings)[0])
     if settings.local:
         from hicode.models.embedded import EmbeddedModel
 
         return EmbeddedModel(settings, announce)
     return RemoteModel(endpoint.resolve(settings), settings)
+
+
+def ladder_for(settings: Settings, journal: Journal, replies: Replies) -> Ladder | None:
+    return Ladder(connect_rungs(settings, replies.model), journal, replies) if settings.ladder else None
+
+
+def connect_rungs(settings: Settings, first: Model) -> list[Rung]:
+    rungs = rungs_of(settings)[: settings.most_attempts]
+    models = [first, *map(connect, rungs[1:])]
+    return [Rung(rung_name(model, rung), model, rung) for model, rung in zip(models, rungs, strict=True)]
 
 
 def kind_of(environment: Environment | None) -> str:
@@ -145,7 +161,7 @@ def assemble(setup: Setup, closing: ExitStack) -> Parts:
     """Builds a session's parts, and leaves their cleaning up to `closing`."""
     secrets = Secrets(setup.location, setup.settings.reveal)
     settings, journal = setup.settings, _journal(setup, secrets, closing)
-    replies = Replies(setup.model, journal, settings) if setup.model else None
+    replies = Replies(setup.model, journal, rungs_of(settings)[0]) if setup.model else None
     budget = replies.budget if replies else lambda: Budget(ASSUMED_WINDOW)
     is_coding = setup.environment is None
     archive = Archive(setup.location, journal.log, journal.history, closed=settings.no_history or not is_coding)
@@ -184,6 +200,7 @@ def assemble(setup: Setup, closing: ExitStack) -> Parts:
     instructions = system_prompt(journal.history.mode, "").removeprefix(section("system", "role"))
     window = Window(journal, replies, subgoals)
     agent = Agent(settings, journal, replies, window, subgoals, environment, tools, setup.inbox, instructions)
+    agent.ladder = ladder_for(settings, journal, replies) if is_coding else None
     closing.callback(replies.close)
     agent.offer_tools(NextRequest(environment.tools()))
     return Parts(journal, environment, subgoals, archive, agent)

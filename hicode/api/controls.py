@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from hicode.agent.environment import Turn
-from hicode.api.assembly import Setup, connect
+from hicode.api.assembly import Setup, connect, ladder_for
 from hicode.api.change_controls import ChangeControls
 from hicode.api.memory_controls import MemoryControls
 from hicode.api.session import MessageTooLong, Session
@@ -25,6 +25,7 @@ from hicode.events import (
 )
 from hicode.models.base import Model
 from hicode.models.providers import PROVIDERS
+from hicode.models.rungs import rungs_of
 from hicode.repository.environment import Repository
 from hicode.repository.planning import checklist, steps_of
 from hicode.session.context import captured
@@ -133,15 +134,16 @@ class ControlledSession(Session):
         settings = self._setup.settings
         if name.partition("/")[0] in PROVIDERS and not settings.base_url:  # the flags were for the old one
             settings = replace(settings, local=False, api=None)
-        self._reconnect(replace(settings, model=name))
+        self._reconnect(replace(settings, model=name, ladder=None))
 
     def use_effort(self, effort: str | None) -> None:
         if self._setup.settings.local:
             raise UsageError("The embedded model has no effort to set.")
-        self._reconnect(changed(self._setup.settings, effort=effort))
+        self._reconnect(changed(rungs_of(self._setup.settings)[0], effort=effort))
 
     def _reconnect(self, settings: Settings) -> None:
-        self._agent.replies.use(connect(settings, self._journal.warn))
+        self._agent.replies.use(connect(settings, self._journal.warn), rungs_of(settings)[0])
+        self._agent.ladder = ladder_for(settings, self._journal, self._agent.replies)
         self._setup = replace(self._setup, settings=settings)
 
     # Turns of a special kind

@@ -161,14 +161,14 @@ class Repository(HookedEnvironment):
     def start_over(self, judgement: Judgement, answer: str) -> bool:
         return self._attempts.start_over(judgement, answer)
 
-    def deliver(self, judgement: Judgement, answer: str) -> Judgement:
+    def deliver(self, judgement: Judgement, answer: str, ask: Callable[[str], str]) -> Judgement:
         if judgement.outcome == "failed" or not (self._manner.committing or self._manner.patching):
             return judgement
         if problem := self.delivery.shortfall():
             ending = "nothing was committed" if self._manner.committing else "the patch is not what was checked"
             return Judgement("failed", f"{judgement.reason} But {ending}: {problem}")
         try:
-            self._commit = self.delivery.commit(answer) if self._manner.committing else None
+            self._commit = self.delivery.commit(answer, ask) if self._manner.committing else None
         except (GitError, ToolError, OSError) as error:
             return Judgement("failed", f"{judgement.reason} But nothing was committed: {error}")
         return judgement

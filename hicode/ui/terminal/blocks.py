@@ -386,6 +386,9 @@ def result_lists(event: Result, most: int, quoted: Callable[[str], str] | None =
             words = first_few(list(map(quoted, named_tests(untold))), most) if quoted else listed_tests(untold, most)
             rows.append((label, words))
         told.update(names)
+    for rung in event.rungs:
+        tries = f"{'won, ' * rung.won}{counted(rung.attempts, 'attempt')}, {money(rung.usage.cost)}"
+        rows.append((f"Rung {rung.number}", f"{(quoted or str)(rung.name)} ({tries})"))
     return rows
 
 
