@@ -24,7 +24,7 @@ class Meter:
         self.start_turn()
 
     def start_turn(self) -> None:
-        self.turn = self._unlogged = Usage()
+        self.turn = self._unlogged = self._lap = Usage()
         self.steps = self._previous_prompt = 0
         self._misses: list[float] = []  # what each of the latest steps would have saved
 
@@ -35,11 +35,17 @@ class Meter:
         self._unlogged += usage
 
     def spend(self, usage: Usage) -> None:
-        """Adds usage that has its price, and an event of its own."""
+        """Adds usage that has its cost already."""
         with self._spending:
             self.turn += usage
+            self._lap += usage
         if self.parent:
             self.parent.spend(usage)
+
+    def take_lap(self) -> Usage:
+        """Returns the turn's usage since this was last asked."""
+        usage, self._lap = self._lap, Usage()
+        return usage
 
     def take(self) -> Usage:
         """Returns the usage that no event has yet: a reply's own, and that of the failed requests before it."""

@@ -39,7 +39,7 @@ Flaw = Literal["cut_off", "empty", "call_as_text", "unusable"]  # why a reply is
 class Replies:
     def __init__(self, model: Model, journal: Journal, settings: Settings) -> None:
         self._journal = journal
-        self._settings = settings
+        self.settings = settings
         self._retries = settings.retries
         self._call_ids: set[str] = set()
         self._tools: Sequence[ToolSpec] = ()
@@ -56,13 +56,14 @@ class Replies:
             self._tools = tools
             self.tool_tokens = self._journal.view.count(json.dumps([vars(tool) for tool in tools]))
 
-    def use(self, model: Model) -> None:
-        if self._settings.max_cost and not cancelling.abandonable(lambda: has_price(model)):
+    def use(self, model: Model, settings: Settings | None = None) -> None:
+        if self.settings.max_cost and not cancelling.abandonable(lambda: has_price(model)):
             way_out = "Put price = {input = …, output = …} in your settings, or use --max-steps."
             raise UsageError(f"The price of {model.name} is unknown, so --max-cost cannot hold. {way_out}")
+        self.settings = settings or self.settings
         self.model, self.gauge, self._doubted = model, Gauge(), False
         self._pictures = Pictures(model, self._journal)
-        self.known_window = self._settings.context_window
+        self.known_window = self.settings.context_window
         self.cache.use(model)
         self._loading: Future[None] | None = None
 
@@ -197,7 +198,7 @@ class Replies:
 
     def _is_near_the_window(self) -> bool:
         window = self.budget().window
-        if window == ASSUMED_WINDOW and not (self._settings.context_window or self.model.window()):
+        if window == ASSUMED_WINDOW and not (self.settings.context_window or self.model.window()):
             window = SMALLEST_LIKELY_WINDOW
         return self.gauge.corrected(self.request_tokens()) >= window / 2
 

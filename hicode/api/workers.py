@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from hicode.agent.children import Assignment
 from hicode.agent.environment import Environment, HookedEnvironment, Turn
+from hicode.agent.ladder import Rung
 from hicode.agent.replies import Replies
 from hicode.agent.reporting import report_tool
 from hicode.agent.subgoals import Subgoals
@@ -18,24 +19,22 @@ from hicode.repository.child import ChildRepository
 from hicode.repository.environment import Repository
 from hicode.session.journal import Journal
 from hicode.session.past.archive import Archive
-from hicode.settings import Settings
 from hicode.workspace import named_agents
 
 
 class ChildWorkers:
     def __init__(
         self,
-        settings: Settings,
         journal: Journal,
         replies: Replies,
         archive: Archive,
         environment: HookedEnvironment,
         supplied: Environment | None,
-        own_model: Model | None,  # none for the parent's
+        own_rung: Rung | None,  # none for the parent's model
     ) -> None:
-        self._settings, self._journal, self._replies, self._archive = settings, journal, replies, archive
+        self._settings, self._journal, self._replies, self._archive = replies.settings, journal, replies, archive
         self._environment, self._supplied = environment, supplied
-        self._own_model = own_model
+        self._own_rung = own_rung
         is_of_use = supplied is None and self.is_offered()
         self._named = named_agents.find(archive.location, journal.warn) if is_of_use else {}
 
@@ -58,13 +57,13 @@ class ChildWorkers:
 
     @property
     def _model(self) -> Model:
-        return self._own_model or self._replies.model
+        return self._own_rung.model if self._own_rung else self._replies.model
 
     def work(self, assignment: Assignment) -> Result:
         assert isinstance(self._model, RemoteModel)
         named = self._named.get(assignment.goal.agent)
         steps = min(assignment.most_steps, (named and named.most_steps) or assignment.most_steps)
-        settings = replace(self._settings, max_steps=steps)
+        settings = replace((self._own_rung or self._replies).settings, max_steps=steps)
         with ExitStack() as closing:
             journal = self._journal.for_child(assignment.number, assignment.listener)
             closing.callback(journal.log.close)

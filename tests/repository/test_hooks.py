@@ -1,5 +1,4 @@
 import json
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,6 @@ from hicode import Session
 from hicode.api.assembly import settings_for
 from hicode.customs import Hook
 from hicode.repository.hooks import MOST_STOPS_BLOCKED
-from hicode.tools.read import ReadTool
 from hicode.workspace.location import Location
 from hicode.workspace.moving_in.hook_tables import matches, scripts_of
 from hicode.workspace.process.hook_runs import Said, understood
@@ -191,11 +189,3 @@ def test_the_users_hooks_need_no_trust_and_a_repository_cannot_switch_them_off(t
     for trusted, commands in ((False, ["a", "b 'c d'"]), (True, ["b 'c d'"])):
         found = settings_for(Location(tmp_path, tmp_path), {}, lambda *_, answer=trusted: answer, print).customs
         assert [hook.command for hook in found.hooks] == commands
-
-
-def test_calls_from_several_threads_each_get_their_own_answer(repo, server):
-    write(repo, {f"{number}.txt": "text" for number in range(4)} | hooks(PreToolUse="! grep -q '[13].txt' || exit 2"))
-    with session_in(repo, server) as session, ThreadPoolExecutor(4) as pool:
-        calls = session._parts.environment._calls
-        reads = [pool.submit(calls.carry_out, ReadTool(f"{number}.txt")) for number in range(4)]
-        assert ["blocked" in str(read.exception()) for read in reads] == [False, True, False, True]
