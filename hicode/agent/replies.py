@@ -22,7 +22,17 @@ from hicode.events import Activity, Call, Info, Reply, TextDelta, Usage
 from hicode.memory.budget import ASSUMED_WINDOW, Budget
 from hicode.memory.tokens import Gauge
 from hicode.messages import Opening, Prompt, ToolSpec
-from hicode.models.base import Adapted, Completion, Declined, Flawed, Model, Overflow, ProviderError, has_price
+from hicode.models.base import (
+    Adapted,
+    Completion,
+    Declined,
+    Flawed,
+    Model,
+    Overflow,
+    ProviderError,
+    RefusedSetting,
+    has_price,
+)
 from hicode.models.prose import looks_like_a_call
 from hicode.session.journal import Journal
 from hicode.settings import Settings
@@ -32,6 +42,7 @@ LONGEST_BACKOFF = 60  # seconds
 LONGEST_WAIT = 900  # a service that asks for more has run out for the hour or the day
 MOST_OVERFLOWS = 4
 SMALLEST_LIKELY_WINDOW = 16_000  # of a server that does not tell
+NOT_TAKEN = "If --continue meets this again, start a new session."  # ends a refusal that the prompt may have caused
 USUAL_CACHE_READ, USUAL_CACHE_WRITE = 0.1, 1.25  # as shares of the plain price
 Flaw = Literal["cut_off", "empty", "call_as_text", "unusable"]  # why a reply is neither calls nor an answer
 
@@ -178,12 +189,14 @@ class Replies:
         try:
             return self._with_retries(make_room)
         except ProviderError as error:
-            failure = Stop("provider_error", str(error))
-            if not (type(error) is ProviderError and error.status in (400, 422) and self._is_near_the_window()):
+            failure = _stop_for(error)
+            if not (_is_unknown_refusal(error) and self._is_near_the_window()):
                 raise failure from None
         before = self.known_window
         self.known_window = min(self.budget().window, self.gauge.corrected(self.request_tokens()) * 3 // 4)
-        self._journal.warn(f"{failure.reason} In case the prompt was too long, it is sent once more, shorter.")
+        self._journal.warn(
+            f"{failure.reason.removesuffix(NOT_TAKEN)}In case the prompt was too long, it is sent once more, shorter."
+        )
         try:
             make_room()
         except Stop as stop:
@@ -193,7 +206,7 @@ class Replies:
             return self._with_retries(make_room)
         except ProviderError as error:
             self.known_window = before
-            raise Stop("provider_error", str(error)) from None
+            raise _stop_for(error) from None
 
     def _is_near_the_window(self) -> bool:
         window = self.budget().window
@@ -301,6 +314,15 @@ class Replies:
             self._call_ids.add(call.id)
             result.append(replace(call, name=re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "unnamed"))
         return tuple(result)
+
+
+def _is_unknown_refusal(error: ProviderError) -> bool:
+    """Returns whether the request was refused for no known reason, or for a setting that could not be changed."""
+    return type(error) in (ProviderError, RefusedSetting) and error.status in (400, 422)
+
+
+def _stop_for(error: ProviderError) -> Stop:
+    return Stop("provider_error", f"{error} {NOT_TAKEN}" if _is_unknown_refusal(error) else str(error))
 
 
 def _outcome(pending: Future[Completion]) -> Completion:

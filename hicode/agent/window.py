@@ -1,14 +1,15 @@
 """Before each request, makes the moves that the planner chooses, and sees that the prompt fits the context window."""
 
-from hicode.agent.replies import Replies
+from hicode.agent.replies import NOT_TAKEN, Replies
 from hicode.agent.subgoals import Subgoals
 from hicode.cancelling import Stop
-from hicode.events import Event, LastStep, Masked, Notice, Report, SubgoalOpened
+from hicode.events import Event, Info, LastStep, Masked, Notice, Reply, Report, Result, SubgoalOpened, Tidied
 from hicode.memory import cuts, folding
 from hicode.memory.history import Subgoal
 from hicode.memory.merging import merge
 from hicode.memory.planner import Move, Offer, Standing, next_move
 from hicode.memory.summary import LEAST_NOISE
+from hicode.models.base import REFUSAL
 from hicode.session.journal import Journal
 from hicode.text.prompts import notice
 
@@ -34,6 +35,8 @@ class Window:
         view, mode, model = self._view, self._history.mode, self._replies.model
         if mode.observations_kept and len(view.observations()) > mode.observations_kept:
             self._journal.record(Masked(mode.observations_kept))
+        if mode.fold_to and any(words in self._unanswered() for words in (REFUSAL, NOT_TAKEN)):
+            self._set_steps_aside()
         is_known = self._replies.known_window or model.hard_window() or model.cuts_silently
         if not is_known and view.tokens + self._replies.tool_tokens < SURELY_FITS and not self._waiting():
             return
@@ -68,6 +71,21 @@ class Window:
             self._record(self._fold(waiting, self._code_room(), clears=True))
         return bool(waiting)
 
+    def _unanswered(self) -> str:
+        """Returns why the last turn stopped, if the prompt has been neither answered nor folded since."""
+        last = next(
+            (each for each in reversed(self._journal.events) if isinstance(each, Result | Reply | Tidied)), None
+        )
+        return last.reason if isinstance(last, Result) and last.outcome in ("provider_error", "limit") else ""
+
+    def _set_steps_aside(self) -> None:
+        """Folds all steps and drops the kept code, since a prompt that was refused would be refused again."""
+        if self._history.current.steps:
+            self._record(self._close(LastStep.FOLDS_TOO))
+        if self._waiting() or self._view.total("code"):
+            self._record(self._fold(self._waiting(), 0, clears=True))
+            self._journal.record(Info("The last prompt was refused, so summaries now stand in place of its steps."))
+
     def _standing(self) -> Standing:
         view, free = self._view, self._free()
         cached = view.tokens_of_first(view.unchanged) if self._replies.cache.is_warm() else 0
@@ -82,8 +100,10 @@ class Window:
                 return self._fold_what_is_due(is_forced, clears=move == Move.FOLD_AND_CLEAR)
             case Move.ASK_TO_CLOSE:
                 return self._ask_to_close(is_forced)
-            case Move.CLOSE | Move.CLOSE_UNSEEN:
-                return self._close(LastStep.MOVES_ON if move == Move.CLOSE else LastStep.FOLDS_TOO)
+            case Move.CLOSE:
+                return self._close(LastStep.MOVES_ON)
+            case Move.CLOSE_UNSEEN:
+                return self._close(LastStep.FOLDS_TOO, notice("too-large") if self._history.step.results else "")
             case Move.HALVE_CODE | Move.DROP_CODE:
                 code = self._view.total("code")
                 return self._fold([], code // 2 if move == Move.HALVE_CODE else 0, clears=True) if code else None
@@ -126,9 +146,8 @@ class Window:
             return None
         return Offer([plea], noise, view.tokens - sum(entry.tokens for entry in own))
 
-    def _close(self, last_step: LastStep) -> Offer:
+    def _close(self, last_step: LastStep, warning: str = "") -> Offer:
         current, closing = self._history.current, self._subgoals.closing(Report(), last_step)
-        warning = notice("too-large") if last_step == LastStep.FOLDS_TOO and self._history.step.results else ""
         events: list[Event] = [closing]
         events += [SubgoalOpened(current.number + 1, current.goal, self._history.plan)] if current.goal else []
         events += [Notice("too_large", warning)] if warning else []

@@ -23,7 +23,7 @@ _BROKEN_OFF = {"error", "network_error", "insufficient_system_resource", "abort"
 # What a request can do without or change, by the words that refuse it.
 SETTINGS = {
     "api": r"/v1/responses",
-    "max_tokens": r"can only afford \d",
+    "max_tokens": r"can only afford \d|max_(output_|completion_)?tokens\b|max(imum)? (output )?tokens you requested",
     "effort": r"effort\b|between_tools|thinking\.type\W+disabled|thinking.level|(valid|supported) levels"
     r"|(reasoning|thinking) (is mandatory|can(no|')t be (disabled|turned off))"
     r"|['\"](none|minimal|xhigh|max)['\"] is not supported|not support ['\"](none|minimal|xhigh|max)['\"]",

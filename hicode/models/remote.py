@@ -47,7 +47,8 @@ class RemoteModel:
         self._effort: str | None = settings.effort
         self._refused_efforts: set[str] = set()
         self._thinks = False
-        self._affordable: int | None = None
+        self._asked_for = 0  # the last request's `max_tokens`
+        self._longest_reply: int | None = None  # that the model or the account's credit allows
         if settings.price is not None and not {"input", "output"} <= settings.price.keys():
             raise UsageError("price needs both input and output, in dollars a million tokens: {input = 2, output = 10}")
         if self._as_json and endpoint.api != "chat":
@@ -140,8 +141,6 @@ class RemoteModel:
         if not isinstance(error, RefusedSetting):
             return False
         refusal, refused = str(error), error.settings & _OPTIONAL_FIELDS
-        credit = re.search(r"can only afford (\d+)", refusal)
-        affordable = int(credit[1]) * 3 // 4 if credit else 0  # the balance falls with each step
         if "api" in error.settings and self._endpoint.api == "chat":
             if self._settings.api:
                 raise Final(f"{refusal} Pass --api responses.")
@@ -153,9 +152,10 @@ class RemoteModel:
         elif refused - self._refused_fields:
             self._refused_fields |= refused
             self.notes.append(f"Going on without {' and '.join(sorted(refused))}, which this model refuses.")
-        elif LEAST_REPLY <= affordable < (self._reply_tokens(prompt) or 0):
-            self._affordable = affordable
-            self.notes.append(f"The account's credit is low, so replies are held to {affordable:,} tokens.")
+        elif "max_tokens" in error.settings and LEAST_REPLY <= (most := _allowed_reply(refusal, self._asked_for)):
+            self._longest_reply = most
+            why = "The account's credit is low" if "afford" in refusal else "This model has a lower limit"
+            self.notes.append(f"{why}, so replies are held to {most:,} tokens.")
         else:
             return "tools" in error.settings and self._switch_to_json()
         return True
@@ -174,7 +174,7 @@ class RemoteModel:
         if self._thinks and self._is_local:
             return None  # it may use all that is left of the window
         if self._endpoint.provider.is_router:
-            return self._affordable or prompt.reply_tokens or ROUTER_REPLY
+            return prompt.reply_tokens or ROUTER_REPLY
         return prompt.reply_tokens
 
     def abort(self) -> None:
@@ -237,6 +237,8 @@ class RemoteModel:
         request = Request(self._provider, endpoint.model, prompt, tools, self._effort, schema, self._refused_fields)
         wire = WIRES[endpoint.api]
         body = {name: value for name, value in wire.body(request).items() if name not in self._refused_fields}
+        if "max_tokens" in body:
+            body["max_tokens"] = self._asked_for = min(body["max_tokens"], self._longest_reply or body["max_tokens"])
         body |= overrides or {}
         if self.cuts_silently:
             _shed_reasoning(body, prompt, self.hard_window() or self._settings.context_window or OLLAMA_DEFAULT_WINDOW)
@@ -255,6 +257,14 @@ class RemoteModel:
         if message.model != self.name or id(message.replay) in self._rejected_replays:
             return replace(message, replay=None)
         return message if message.replay.get("preamble", preamble) == preamble else replace(message, displaced=True)
+
+
+def _allowed_reply(refusal: str, asked_for: int) -> int:
+    """Returns a `max_tokens` below the refused one: what the refusal names, or else half."""
+    if credit := re.search(r"can only afford (\d+)", refusal):
+        return min(int(credit[1]), asked_for) * 3 // 4  # the balance falls with each step
+    named = (int(number.replace(",", "")) for number in re.findall(r"\b\d{1,3},?\d{3}\b", refusal))
+    return max((number for number in named if number < asked_for), default=asked_for // 2)
 
 
 def _fingerprint(prompt: Prompt, tools: Sequence[ToolSpec]) -> str:

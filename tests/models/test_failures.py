@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from helpers import shell
-from tools.testing.scripted import Fail, Raw, Say, Stream
+from helpers import first_quick, shell, write
+from tools.testing.scripted import Fail, Raw, Say, Stream, call
 
 from hicode.events import Usage
 from hicode.messages import Message, Prompt, ToolSpec
@@ -292,3 +292,28 @@ def test_a_routers_bill_holds_the_limit_for_a_model_with_no_price(hicode, server
     run = hicode.run([billed(cost=0.5)] * 3)
     assert (run.code, run.result["usage"]["cost"]) == (3, 1.0)
     assert "cannot hold" in hicode.run([billed()] * 3).result["reason"]
+
+
+@pytest.mark.parametrize(
+    ("words", "asked"),
+    first_quick(
+        [
+            ("max_tokens: 32000 > 8192, the most for m-20241022", [32000, 8192]),
+            ("`max_tokens` must be less than or equal to 8,000", [32000, 8000]),
+            ("max_tokens is too large", [32000, 16000, 8000]),
+        ]
+    ),
+)
+def test_a_refused_limit_on_the_reply_is_lowered(hicode, server, words, asked):
+    run = hicode.run(lambda body: refusal(words) if body["max_tokens"] > 8192 else "Done.", "--api", "anthropic")
+    assert (run.code, [body["max_tokens"] for body in server.requests]) == (0, asked)
+
+
+@pytest.mark.parametrize("words", ["Flagged by the content policy", "Something new"])
+@pytest.mark.parametrize("task", ["", "try another way"])
+def test_continuing_does_not_send_a_refused_output_again(hicode, repo, words, task):
+    write(repo, {"odd.txt": "POISON\n" * 30})
+    steps = [shell("cat odd.txt"), call("read", path="odd.txt")]
+    assert hicode.run([*steps, refusal(words)]).code == 5
+    assert hicode.run(["Done."], "-c", task=task).code == 0
+    assert "POISON" not in hicode.prompt() and "do the task" in hicode.prompt() and task in hicode.prompt()
