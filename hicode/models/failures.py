@@ -37,6 +37,7 @@ SETTINGS = {
 # The first row that matches holds: the advice at the end of an error often names a setting that is not at fault.
 _KINDS: dict[type[ProviderError], str] = {
     Flawed: r"tool_use_failed|output_parse_failed|malformed_(function|tool)_call|unexpected_tool_call"
+    r"|too_many_tool_calls|tool call validation failed"
     r"|(error parsing|failed to parse) tool call(?! arguments as json)|invalid sequence as part of tooluse",
     Overflow: r"context.(length|window|size|limit).{0,20}(exceed|overflow)|max(imum)? (context|prompt|model) length"
     r"|(exceed\w*|greater than|longer than) [^.]{0,40}(context.(size|window|length|limit)|input length)"
@@ -46,7 +47,8 @@ _KINDS: dict[type[ProviderError], str] = {
     r"|range of input length|tokens \+ .max_new_tokens",
     StaleReasoning: r"signature|thinking\W+blocks?\b|bound to a different|encrypted.content(?! is not supported)"
     r"|'reasoning' (item|was provided without)",
-    Declined: r"content.(filter|policy|management policy)|^(refusal|safety|recitation|sensitive|blocklist|spii)$"
+    Declined: r"content.(filter|policy|management policy)"
+    r"|^(image_)?(refusal|safety|recitation|sensitive|blocklist|spii)$"
     r"|prohibited_content|guardrail_intervened|(was|been) flagged",
     RefusedSetting: "|".join(SETTINGS.values()),
 }
@@ -70,7 +72,7 @@ def is_cut_off(finish: str, upstream: str = "") -> bool:
     `upstream` is the reason that a router was given, which counts only if it is known to be bad.
     """
     reason = finish.lower()
-    if reason in _CUT_OFF:
+    if reason in _CUT_OFF or upstream.lower() in _CUT_OFF:
         return True
     kind = _kind(upstream) or _kind(reason)
     said = one_line(upstream if _kind(upstream) else finish, 200)

@@ -62,6 +62,7 @@ def read(wire, *events):
         (400, "The encrypted content for item rs_1 could not be verified.", StaleReasoning),
         (400, "Encrypted content is not supported with this model.", RefusedSetting),
         (400, "Reasoning is mandatory for this endpoint and cannot be disabled.", RefusedSetting),
+        (400, "Tool call validation failed: there is no tool 'x'", Flawed),
         (500, "error parsing tool call: invalid character", Flawed),
         (400, "The prompt triggered the content management policy.", Declined),
         (403, "The request signature we calculated does not match.", Final),
@@ -116,6 +117,8 @@ def test_a_wait_is_kept_unless_it_is_for_hours(hicode, monkeypatch):
     [
         (["function_call_filter: MALFORMED_FUNCTION_CALL"], Flawed),
         (["stop", "MALFORMED_FUNCTION_CALL"], Flawed),
+        (["stop", "TOO_MANY_TOOL_CALLS"], Flawed),
+        (["stop", "IMAGE_SAFETY"], Declined),
         (["OTHER"], Flawed),
         (["schema_enforcement_failed"], Flawed),
         (["content_filter: RECITATION"], Declined),
@@ -133,6 +136,7 @@ def test_a_finish_that_is_not_known_to_be_good_is_no_answer(reasons, kind):
 
 def test_good_finishes():
     assert [is_cut_off(*each) for each in (["STOP"], ["eos"], ["stop", "new"], ["length"])] == [False] * 3 + [True]
+    assert is_cut_off("stop", "MAX_TOKENS")
 
 
 def test_a_flawed_reply_never_runs_and_the_model_is_told(hicode):
