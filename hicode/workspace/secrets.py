@@ -20,6 +20,7 @@ ENV_FILES = (".env", ".env.*", ".env-*", ".envrc", "*.env")
 EXAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist")
 LARGEST_FILE = 1 << 20
 _TEMPLATE = re.compile(r"\b(example|sample|template|dist)\b")
+_SUSPECT = re.compile(r"(?i)(^|/)\.(env|netrc|npmrc|pypirc)|\.(pem|key)$|secret|credential")
 _BACKUP = re.compile(r"(\.~\d+~|~|-e|[._-](bak|backup|old|orig|save|copy)\d*)$")
 
 
@@ -167,6 +168,11 @@ def is_env_file(path: Path) -> bool:
     """Whether the name is that of a .env file, or of a backup of one."""
     names = path.name, _BACKUP.sub("", path.name)
     return any(fnmatchcase(name, each) for name in names for each in ENV_FILES) and not _TEMPLATE.search(path.name)
+
+
+def may_hold_secrets(path: str) -> bool:
+    """Whether the name is reason enough not to show the file unasked. If git tracks it, its values are not masked."""
+    return is_env_file(Path(path)) or bool(_SUSPECT.search(path))
 
 
 def _is_much_alike(one: bytes, other: bytes) -> bool:

@@ -8,7 +8,8 @@ import pytest
 from helpers import CALC, write
 
 from hicode.check.cases import Case
-from hicode.check.digest import digest, digest_of_output
+from hicode.check.digest import digest, digest_of_output, evidence
+from hicode.check.digest.sources import ProjectFiles
 from hicode.check.model_runs import only_runs_tests
 from hicode.check.watching import Trace
 from hicode.workspace.files import Files
@@ -169,6 +170,12 @@ def test_the_part_that_only_failing_tests_ran_comes_first_and_says_why(repo):
     assert result.suspects == ("step1 (maze.py:201)", "step0 (maze.py:1)")
     assert "step1: ran in the failing test, and in none of 2 passing nearby" in result.text
     assert ("maze.py", 350) in shown and not {("maze.py", 250), ("maze.py", 500), ("test_a.py", 1)} & set(shown)
+
+
+def test_changed_lines_are_those_added_or_just_above_a_removal(buggy):
+    write(buggy, {"calc.py": "# one\n# two\n" + CALC.replace("    return a - b\n", "").replace("* 2", "* 3")})
+    leads = evidence.changed(ProjectFiles(Files(Location.find(buggy))))
+    assert [lead.place.line for lead in leads] == [1, 2, 3, 7]
 
 
 def test_a_regression_comes_with_its_commit_or_the_uncommitted_diff(buggy):

@@ -120,7 +120,7 @@ def _may_be_at_fault(suspect: Suspect, tests: Sequence[Suspect | None]) -> bool:
 def _history(suspects: Sequence[Suspect], sources: ProjectFiles, room: int) -> str:
     """Tell what is uncommitted, and what a recent commit did to the first suspect that one touched."""
     commit = next(filter(None, (sources.last_change(each.path, each.name) for each in suspects)), "")
-    parts = {"Uncommitted changes:": sources.diff(1), "A recent commit changed a suspect:": commit}
+    parts = {"Uncommitted changes:": sources.diff, "A recent commit changed a suspect:": commit}
     parts = {title: without_passwords(_PATCH_NOISE.sub("", text)) for title, text in parts.items() if text}
     blocks = [fitted([title, *text.splitlines()], room // len(parts) - 2) for title, text in parts.items()]
     return "".join("\n\n" + "\n".join(block) for block in blocks if block[2:])

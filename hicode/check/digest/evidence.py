@@ -12,6 +12,7 @@ from hicode.check.watching import Lines, Trace
 
 OUTER_FRAME = 0.6  # of the score of the frame inside it
 EARLIER_STATEMENT = 0.5  # for a line that ran before the statement at which its test failed
+_FILE_OR_HUNK = re.compile(r"(?m)^\+\+\+ b/(.*?)\t?$|^@@ \S+ \+(\d+).*\n((?:[-+ \\].*\n)*)")
 
 
 class Lead(NamedTuple):
@@ -46,11 +47,14 @@ def executed(traces: Sequence[Trace]) -> Iterator[Lead]:
 def changed(sources: ProjectFiles) -> Iterator[Lead]:
     """Scores the lines that differ from the last commit."""
     path = ""
-    for name, start, count in re.findall(r"(?m)^\+\+\+ b/(.*?)\t?$|^@@ \S+ \+(\d+)(?:,(\d+))?", sources.diff(0)):
+    for name, start, hunk in _FILE_OR_HUNK.findall(sources.diff):
         path = name or path
         if start and path in sources.code and not is_test(path):
-            for line in range(int(start), int(start) + max(1, int(count or 1))):
-                yield Lead(Place(path, line), 1, "changed since the last commit")
+            marks = "".join(re.findall(r"(?m)^[-+ ]", hunk))
+            for change in re.finditer(r"[-+]+", marks):
+                first = int(start) + len(marks[: change.start()].replace("-", ""))
+                for line in range(first, first + change[0].count("+")) or [first - 1]:
+                    yield Lead(Place(path, line), 1, "changed since the last commit")
 
 
 def _places(lines: Lines) -> Iterator[Place]:

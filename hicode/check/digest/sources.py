@@ -15,12 +15,12 @@ from hicode.text.strings import lines_of
 from hicode.workspace.files import Files
 from hicode.workspace.git.program import Git
 from hicode.workspace.outline import Definition, definitions, language_of
+from hicode.workspace.secrets import may_hold_secrets
 
 LARGEST_SOURCE = 1 << 20
 MOST_FILES_FOR_A_TEST = 200
 MOST_FOLDERS = 3000
 MOST_CHANGED, RECENT_COMMITS = 50, 10
-_PRIVATE = re.compile(r"(?i)(^|/)\.(env|netrc|npmrc|pypirc)|\.(env|pem|key|lock)$|secret|credential")
 _PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
 _INSTALLED = re.compile(r"(^|/)(node_modules|(site|dist)-packages|\.?venv|\.tox|\.cargo|\.rustup|pkg/mod)/")
 _TOOLCHAIN = re.compile(r"/lib/(python|pypy|ruby)[\d.t]*/|/go[^/]*/(libexec/)?src/(?![\w-]+\.)|^/rustc/|^/usr/include/")
@@ -134,11 +134,14 @@ class ProjectFiles:
         """Return the innermost definition that holds the place, if there is one."""
         return next((each for each in self.outline(place.path)[::-1] if each.first <= place.line <= each.last), None)
 
-    def diff(self, context: int) -> str:
-        """Return the uncommitted changes to files that hold no secrets, with this many lines around each."""
+    @functools.cached_property
+    def diff(self) -> str:
+        """The uncommitted changes, each with a line around it, less those to lock files and what may be secret."""
         changed = self._git("diff", "--name-only", "-z", "--no-renames", "HEAD").split("\0")
-        paths = [path for path in changed if path and not _PRIVATE.search(path)][:MOST_CHANGED]
-        options = *_PLAIN_DIFF, f"-U{context}", "--find-renames", "--irreversible-delete"
+        paths = [path for path in changed if path and not (may_hold_secrets(path) or path.endswith(".lock"))][
+            :MOST_CHANGED
+        ]
+        options = *_PLAIN_DIFF, "-U1", "--find-renames", "--irreversible-delete"
         return self._git("diff", *options, "HEAD", "--", *paths) if paths else ""
 
     def last_change(self, path: str, name: str) -> str:
