@@ -179,7 +179,7 @@ def _model_flags_and_variables(
     No other provider's key enters the container.
     """
     if not connection.model_id:
-        raise ValueError("Name the model, as in: -m anthropic/claude-sonnet-5-5")
+        raise ValueError("Name the model, as in: -m anthropic/claude-sonnet-5-6")
     name = "/".join(filter(None, [connection.provider, connection.model_id]))
     url, key = connection.user_supplied_base_url, connection.api_key
     if provider := PROVIDERS.get(name.partition("/")[0]):
