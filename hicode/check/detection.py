@@ -97,14 +97,16 @@ class _Project:
 
     def _make_sets_things_up(self) -> bool:
         """Says whether `make test` gives the tests a variable or settings, which a bare runner would lack."""
-        text = "\n".join(map(self._text, ("GNUmakefile", "makefile", "Makefile"))).replace("\\\n", " ")
+        text = self._makefile()
 
         def rules(target: str) -> list[tuple[str, str]]:
             return re.findall(rf"(?m)^{re.escape(target)}[ \t]*:(?!=)(.*)((?:\n(?:\t.*|#.*|$))*)", text)
 
-        own = rules("test") or rules("check")
+        own = rules(self._make_target())
         needed = [rule for head, _ in own for word in head.partition("#")[0].split() for rule in rules(word)]
         recipe = "\n".join(head.partition("#")[0] + body for head, body in own + needed)
+        variables = dict(re.findall(r"(?m)^(\w+)[ \t]*[:?]?=(.*)", text))
+        recipe = re.sub(r"\$[({](\w+)[)}]", lambda used: variables.get(used[1], used[0]), recipe)
         exports = re.search(r"(?m)^(export\b|\.EXPORT_ALL_VARIABLES)", text)
         return bool(own and "docker" not in recipe and (exports or _SETS_UP.search(recipe)))
 
@@ -236,10 +238,16 @@ class _Project:
         return None
 
     def _make(self) -> _Found:
-        for name in ("GNUmakefile", "makefile", "Makefile"):
-            if targets := re.findall(r"^(test|check)\s*:(?!=)", self._text(name), re.MULTILINE):
-                return self._with("make", f"make {max(targets)}")
-        return None
+        return self._with("make", f"make {target}") if (target := self._make_target()) else None
+
+    def _make_target(self) -> str:
+        targets = re.findall(r"(?m)^(\w+)\s*:(?!=)", self._makefile())
+        return next((each for each in ("test", "tests", "check") if each in targets), "")
+
+    def _makefile(self) -> str:
+        """Returns the text of the file that make would read, with continued lines joined."""
+        texts = filter(None, map(self._text, ("GNUmakefile", "makefile", "Makefile")))
+        return next(texts, "").replace("\\\n", " ")
 
     def _with(self, program: str, command: str) -> _Found:
         return command if self._installed(program) else _missing(program)
