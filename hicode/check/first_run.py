@@ -75,10 +75,10 @@ class FirstRun:
         if self._running and self._running.is_over:
             if ran := self.finish():
                 counts = f", with {len(ran.tests.failed)} failing and {ran.tests.passed_count} passing"
-                self._tell("check-found-more", ran.cases, ran, state=f"has ended{counts if ran.checked.tests else ''}")
+                self._tell_more(ran.cases, ran, f"has ended{counts if ran.checked.tests else ''}")
         elif self._running and any(case.name not in self._told for case in self.failures()):
             self._journal.record(Info(f"The check in the background: {self.progress()}."))
-            self._tell("check-found-more", self._running.cases(), None, state="is still running, and has found more")
+            self._tell_more(self._running.cases(), None, "is still running, and has found more")
 
     def move_to_a_copy(self) -> None:
         """Starts a run on the user's files again in a copy of the starting ones, since the model is about to write."""
@@ -125,9 +125,11 @@ class FirstRun:
         else:
             self._tell(if_failing, ran.cases, ran)
 
-    def _tell(self, template: str, cases: list[Case], ran: Ran | None, **values: str) -> None:
+    def _tell_more(self, cases: list[Case], ran: Ran | None, state: str) -> None:
+        self._tell("check-found-more", cases, ran, is_late=True, state=state)
+
+    def _tell(self, template: str, cases: list[Case], ran: Ran | None, is_late: bool = False, **values: str) -> None:
         """Tells the failures that the model has not heard of, be it from this run or from one of its own."""
-        is_late = template == "check-found-more"
         turn = self._journal.this_turn() if is_late else []
         own = (event.tests for event in turn if isinstance(event, ToolResult) and event.tests)
         known = {*self._told, *(name for tests in own for name in (*tests.failed, *tests.passed))}
