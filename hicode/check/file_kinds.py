@@ -53,6 +53,10 @@ def is_test_module(path: str) -> bool:
     return not _TEST_SUPPORT.search(re.sub(r"test_\w+\.py$", "", path))
 
 
+def is_source(path: str) -> bool:
+    return bool(_SOURCE.search(path))
+
+
 def may_feed_tests(path: str, is_new: bool) -> bool:
     """Returns whether a test may fail without this file for no fault of the code: it is a fixture, or new data."""
-    return bool(_FIXTURE.search(path)) or (is_new and not _SOURCE.search(path))
+    return bool(_FIXTURE.search(path)) or (is_new and not is_source(path))

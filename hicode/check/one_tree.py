@@ -16,8 +16,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from hicode.check.cases import Case
-from hicode.check.file_kinds import is_test_file, may_feed_tests
+from hicode.check.file_kinds import MIXED_CONFIGURATION, TEST_CONFIGURATION, is_source, is_test_file, may_feed_tests
 from hicode.events import Checkpoint, Edit, Event
+from hicode.workspace.files import path_matcher
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 
@@ -27,10 +28,19 @@ def latest_tree(events: Sequence[Event]) -> str:
 
 
 def unchecked(since_the_run: Iterable[Edit], work: Collection[str], outputs: Collection[str]) -> list[str]:
-    """Picks the files whose change outdates a run: any of the work's, and other old ones that are not mere outputs."""
+    """Picks the files whose change outdates a run: any of the work's, and others that are not mere outputs.
+
+    A new file is taken for an output unless it is code, or says how tests run.
+    """
     # The model's own runs of the tests make their outputs part of the work.
     work = {path for path in work if not (path in outputs and may_feed_tests(path, is_new=True))}
-    return [edit.path for edit in since_the_run if edit.path in work or (edit.before and edit.path not in outputs)]
+    is_configuration = path_matcher((*TEST_CONFIGURATION, *MIXED_CONFIGURATION))
+    return [
+        edit.path
+        for edit in since_the_run
+        if edit.path in work
+        or (edit.path not in outputs and (edit.before or is_source(edit.path) or is_configuration(edit.path)))
+    ]
 
 
 def towards(delivered: Iterable[Edit], since_the_start: Iterable[Edit]) -> list[Edit]:

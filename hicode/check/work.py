@@ -25,6 +25,11 @@ from hicode.workspace.files import path_matcher
 from hicode.workspace.git import restore
 
 _SCRIPT_NAME = re.compile(r"(test|check)(s|er|ing|suite|runner|all)?(?![a-z])|\.sh$")
+# These tools read the files that they are given, and run none of them.
+_READING = re.compile(
+    r"(?<![\w.-])(mypy|pyright|ruff|flake8|pyflakes|pylint|black|isort|py_compile|compileall|eslint|prettier|tsc)"
+    r" [^;&|\n]*"
+)
 _SETUP = re.compile(
     r"""(?:setupFiles\w*|globalSetup|testEnvironment)["']?\s*:\s*(?:\[[^]]*|\S+)"""
     r"|--(?:require|import)[ =]\S+|\S+\.sh\b"
@@ -94,7 +99,7 @@ class Work:
     """The changed files, parted into the code and what tests it."""
 
     def __init__(self, changes: Changes, events: Sequence[Event], command: str) -> None:
-        self._git, self._command = changes.checkpoints.git, command
+        self._git, self._command = changes.checkpoints.git, _READING.sub("", command)
         self.edits = changes.net_since(start_of_work(events))
 
     def start(self) -> Alteration:

@@ -14,9 +14,9 @@ from hicode.check import cases as naming
 from hicode.check.cases import Case
 from hicode.check.comparison import Evidence, compare
 from hicode.check.inline_tests import with_tests_of
-from hicode.check.one_tree import loaded_elsewhere
+from hicode.check.one_tree import loaded_elsewhere, unchecked
 from hicode.check.work import is_named_in
-from hicode.events import Checked
+from hicode.events import Checked, Edit
 
 UNITTEST = ["--verify", "python -m unittest"]
 GOOD = CALC.replace("a - b", "a + b")
@@ -37,6 +37,16 @@ def test_tests_that_import_another_checkout_verify_nothing(hicode, repo, tmp_pat
     run = hicode.run([edit("src/calc.py", "a + b", "a - b"), *DONE], *UNITTEST, "--commit")
     assert (run.result["outcome"], run.result["commit"]) == ("failed", None)
     assert f"loads {repo}/src/calc.py, not src/calc.py" in run.result["reason"]
+
+
+@pytest.mark.parametrize(("path", "outcome"), first_quick([("../repo/src", "failed"), ("src", "verified")]))
+def test_a_recipe_that_resets_the_path_hides_no_other_checkout(hicode, repo, tmp_path, monkeypatch, path, outcome):
+    commit_all(repo, {"src/calc.py": GOOD, "test_calc.py": CALC_TESTS, "ci": f"PYTHONPATH={path} python -m unittest"})
+    git(repo, "worktree", "add", tmp_path / "other")
+    hicode.folder = tmp_path / "other"
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    result = hicode.run([edit("src/calc.py", "a + b", "b + a"), *DONE], "--verify", "sh ci").result
+    assert (result["outcome"], "does not test this workspace" in result["reason"]) == (outcome, outcome == "failed")
 
 
 @pytest.mark.parametrize(
@@ -69,6 +79,13 @@ def test_a_file_saved_during_the_last_check_is_not_committed_unchecked(hicode, b
     script = [FIX, lambda _: write(saves, {"calc.py": GOOD + "def half("}) or "Done.", *DONE]
     run = hicode.run(script, *flags, "--commit")
     assert (run.result["outcome"], run.result["commit"]) == ("failed", None)
+
+
+@pytest.mark.parametrize(
+    ("path", "outdates"), [("tests/test_new.py", True), ("pytest.ini", True), ("tests/1.log", False), ("out.py", False)]
+)
+def test_a_file_made_during_a_check_outdates_it_unless_it_is_an_output(path, outdates):
+    assert unchecked([Edit(path, None, "100644 1")], work=(), outputs={"out.py"}) == [path] * outdates
 
 
 def test_a_change_that_passes_only_with_the_users_is_not_committed(hicode, buggy):
@@ -228,15 +245,18 @@ def test_which_files_a_command_names(text, path, is_named):
     assert is_named_in(text, path) == is_named
 
 
-def test_a_fix_to_a_file_whose_name_is_part_of_the_command(hicode, repo):
-    write(repo, {"checkout.py": CALC, "tests/test_checkout.py": CALC_TESTS.replace("from calc", "from checkout")})
-    flags = ["--verify", "python -m unittest tests/test_checkout.py", "--protect", "tests/"]
-    assert hicode.run([edit("checkout.py", "a - b", "a + b"), *DONE], *flags).result["outcome"] == "verified"
+@pytest.mark.parametrize(
+    ("name", "first"), first_quick([("checker", "python -m py_compile checker.py"), ("checkout", ":")])
+)
+def test_a_fix_to_a_file_whose_name_is_part_of_the_command(hicode, repo, name, first):
+    write(repo, {f"{name}.py": CALC, f"tests/test_{name}.py": CALC_TESTS.replace("from calc", f"from {name}")})
+    flags = ["--verify", f"{first} && python -m unittest tests/test_{name}.py", "--protect", "tests/"]
+    assert hicode.run([edit(f"{name}.py", "a - b", "a + b"), *DONE], *flags).result["outcome"] == "verified"
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
-@pytest.mark.parametrize("start", ["PYTHONPATH=. pytest", "pytest"])
+@pytest.mark.parametrize("start", ["PYTHONPATH=. pytest", "pytest", "PYTHONPATH=. pytest 2>/dev/null"])
 def test_reporting_does_not_break_a_pytest_without_junit(hicode, buggy, start):
     write(buggy, {"Makefile": f"test:\n\t{start} -p no:junitxml\n"})
     result = hicode.run([FIX, *DONE], "--verify", "make test").result
