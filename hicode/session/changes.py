@@ -267,6 +267,8 @@ class Changes:
             kept = self._history_copy.rename(f"{self._history_copy}-{len(events)}").name
         self._discard_history()
         self._journal.record(replace(event, diff_file=diff_file, history=kept))
+        if doubted := _never_surely_the_models(events[start:]):
+            self._journal.warn(f"Listed as the model's changes, though they may be yours: {first_few(doubted, 10)}")
         if damage:
             self._journal.warn(f"{'; '.join(damage)}. `hicode undo {self._journal.log.id}` brings that back.")
 
@@ -370,6 +372,13 @@ def changed_paths(events: Sequence[Event]) -> set[str]:
 def ignored_paths(events: Sequence[Event]) -> set[str]:
     taken = [event for event in events if isinstance(event, Checkpoint)]
     return {change.path for event in taken for change in event.changed + event.by_check if change.ignored}
+
+
+def _never_surely_the_models(events: Sequence[Event]) -> list[str]:
+    """Returns the paths, other than ignored ones, that changed only while the user may have been at work."""
+    taken = [event for event in events if isinstance(event, Checkpoint)]
+    sure = {change.path for event in taken for change in event.changed if change.path not in event.unsure}
+    return sorted({path for event in taken for path in event.unsure} - sure - ignored_paths(events))
 
 
 def _without_ignored(edits: list[Edit], events: Sequence[Event]) -> list[Edit]:

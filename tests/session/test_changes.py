@@ -147,6 +147,11 @@ def test_a_file_that_a_job_keeps_rewriting_does_not_end_the_run(hicode, tmp_path
     assert (run.code, run.result["files_changed"]) == (0, ["out.txt"])
 
 
+def test_what_changed_only_beside_a_job_is_named_as_perhaps_the_users(hicode, repo):
+    save = [shell("sleep 300", background=True), lambda _: write(repo, {"mine": "", "both": ""}) or shell("date >both")]
+    assert "may be yours: mine\n" in hicode.run([*save, "Done."]).err
+
+
 def test_without_commands_the_users_edits_during_a_run_are_not_the_runs(hicode, repo):
     def meanwhile(_):
         write(repo, {"mine": "x"})
