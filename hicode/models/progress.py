@@ -7,7 +7,7 @@ from typing import Any
 from hicode.models.base import ProviderError
 
 _PAYLOADS = ("choices", "delta", "item", "content_block")
-_LABELS = ("role", "type", "id", "format", "channel")  # empty deltas repeat these
+_LABELS = ("role", "type", "id", "format", "channel", "finish_reason")  # empty deltas repeat these
 
 
 class Progress:
@@ -30,4 +30,4 @@ class Progress:
 def _has_text(value: Any) -> bool:
     if isinstance(value, dict):
         return any(_has_text(each) for key, each in value.items() if key not in _LABELS)
-    return any(map(_has_text, value)) if isinstance(value, list) else isinstance(value, str) and bool(value)
+    return any(map(_has_text, value)) if isinstance(value, list) else isinstance(value, str) and bool(value.strip())

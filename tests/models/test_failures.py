@@ -195,6 +195,7 @@ def test_a_refusal_is_no_answer(wire, event):
     [
         ("chat", ": processing", True),
         ("chat", 'data: {"choices": [{"delta": {"role": "assistant", "content": ""}}]}', True),
+        ("chat", 'data: {"choices": [{"delta": {"content": " "}, "finish_reason": "null"}]}', True),
         ("anthropic", 'event: ping\ndata: {"type": "ping"}', True),
         ("responses", 'data: {"type": "keepalive"}', True),
         ("chat", 'data: {"choices": [{"delta": {"reasoning": "hm"}}]}', False),
