@@ -152,7 +152,7 @@ class RemoteModel:
         elif refused - self._refused_fields:
             self._refused_fields |= refused
             self.notes.append(f"Going on without {' and '.join(sorted(refused))}, which this model refuses.")
-        elif "max_tokens" in error.settings and LEAST_REPLY <= (most := _allowed_reply(refusal, self._asked_for)):
+        elif "max_tokens" in error.settings and (most := _allowed_reply(refusal, self._asked_for)) >= LEAST_REPLY:
             self._longest_reply = most
             why = "The account's credit is low" if "afford" in refusal else "This model has a lower limit"
             self.notes.append(f"{why}, so replies are held to {most:,} tokens.")
