@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from helpers import shell
-from tools.testing.scripted import Fail, Raw, Say, Stream
+from helpers import first_quick, shell, write
+from tools.testing.scripted import Fail, Raw, Say, Stream, call
 
 from hicode.events import Usage
 from hicode.messages import Message, Prompt, ToolSpec
@@ -62,6 +62,7 @@ def read(wire, *events):
         (400, "The encrypted content for item rs_1 could not be verified.", StaleReasoning),
         (400, "Encrypted content is not supported with this model.", RefusedSetting),
         (400, "Reasoning is mandatory for this endpoint and cannot be disabled.", RefusedSetting),
+        (400, "Tool call validation failed: there is no tool 'x'", Flawed),
         (500, "error parsing tool call: invalid character", Flawed),
         (400, "The prompt triggered the content management policy.", Declined),
         (403, "The request signature we calculated does not match.", Final),
@@ -116,6 +117,8 @@ def test_a_wait_is_kept_unless_it_is_for_hours(hicode, monkeypatch):
     [
         (["function_call_filter: MALFORMED_FUNCTION_CALL"], Flawed),
         (["stop", "MALFORMED_FUNCTION_CALL"], Flawed),
+        (["stop", "TOO_MANY_TOOL_CALLS"], Flawed),
+        (["stop", "IMAGE_SAFETY"], Declined),
         (["OTHER"], Flawed),
         (["schema_enforcement_failed"], Flawed),
         (["content_filter: RECITATION"], Declined),
@@ -133,6 +136,7 @@ def test_a_finish_that_is_not_known_to_be_good_is_no_answer(reasons, kind):
 
 def test_good_finishes():
     assert [is_cut_off(*each) for each in (["STOP"], ["eos"], ["stop", "new"], ["length"])] == [False] * 3 + [True]
+    assert is_cut_off("stop", "MAX_TOKENS")
 
 
 def test_a_flawed_reply_never_runs_and_the_model_is_told(hicode):
@@ -191,6 +195,7 @@ def test_a_refusal_is_no_answer(wire, event):
     [
         ("chat", ": processing", True),
         ("chat", 'data: {"choices": [{"delta": {"role": "assistant", "content": ""}}]}', True),
+        ("chat", 'data: {"choices": [{"delta": {"content": " "}, "finish_reason": "null"}]}', True),
         ("anthropic", 'event: ping\ndata: {"type": "ping"}', True),
         ("responses", 'data: {"type": "keepalive"}', True),
         ("chat", 'data: {"choices": [{"delta": {"reasoning": "hm"}}]}', False),
@@ -292,3 +297,28 @@ def test_a_routers_bill_holds_the_limit_for_a_model_with_no_price(hicode, server
     run = hicode.run([billed(cost=0.5)] * 3)
     assert (run.code, run.result["usage"]["cost"]) == (3, 1.0)
     assert "cannot hold" in hicode.run([billed()] * 3).result["reason"]
+
+
+@pytest.mark.parametrize(
+    ("words", "asked"),
+    first_quick(
+        [
+            ("max_tokens: 32000 > 8192, the most for m-20241022", [32000, 8192]),
+            ("`max_tokens` must be less than or equal to 8,000", [32000, 8000]),
+            ("max_tokens is too large", [32000, 16000, 8000]),
+        ]
+    ),
+)
+def test_a_refused_limit_on_the_reply_is_lowered(hicode, server, words, asked):
+    run = hicode.run(lambda body: refusal(words) if body["max_tokens"] > 8192 else "Done.", "--api", "anthropic")
+    assert (run.code, [body["max_tokens"] for body in server.requests]) == (0, asked)
+
+
+@pytest.mark.parametrize("words", ["Flagged by the content policy", "Something new"])
+@pytest.mark.parametrize("task", ["", "try another way"])
+def test_continuing_does_not_send_a_refused_output_again(hicode, repo, words, task):
+    write(repo, {"odd.txt": "POISON\n" * 30})
+    steps = [shell("cat odd.txt"), call("read", path="odd.txt")]
+    assert hicode.run([*steps, refusal(words)]).code == 5
+    assert hicode.run(["Done."], "-c", task=task).code == 0
+    assert "POISON" not in hicode.prompt() and "do the task" in hicode.prompt() and task in hicode.prompt()
