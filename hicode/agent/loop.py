@@ -68,6 +68,8 @@ class Agent:
         progress = Progress(self.journal.history.current.number, time.monotonic(), self.full_history_cost())
         self.replies.meter.start_turn()
         try:
+            if turn.task is not None:
+                self.window.withdraw_refused_request()
             self.journal.record(Notice("continue", notice("continue")) if turn.task is None else UserMessage(turn.task))
             self._take_rung()
             self.replies.start_loading()  # while the environment begins, which may be slow

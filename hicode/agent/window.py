@@ -3,7 +3,7 @@
 from hicode.agent.replies import NOT_TAKEN, Replies
 from hicode.agent.subgoals import Subgoals
 from hicode.cancelling import Stop
-from hicode.events import Event, Info, LastStep, Masked, Notice, Reply, Report, Result, SubgoalOpened, Tidied
+from hicode.events import Event, Info, LastStep, Masked, Notice, Reply, Report, Result, Rewound, SubgoalOpened, Tidied
 from hicode.memory import cuts, folding
 from hicode.memory.history import Subgoal
 from hicode.memory.merging import merge
@@ -11,6 +11,7 @@ from hicode.memory.planner import Move, Offer, Standing, next_move
 from hicode.memory.summary import LEAST_NOISE
 from hicode.models.base import REFUSAL
 from hicode.session.journal import Journal
+from hicode.session.pins import pins_in_view, restore_pins
 from hicode.text.prompts import notice
 
 REPLY_STEPS = 5  # the user's next message is often about the steps that ended a turn, so they stay this long
@@ -19,6 +20,7 @@ RECENT_SUMMARIES = 2
 SURELY_FITS = 3400
 SHORT_MESSAGE = 2000  # characters, for which the window is not looked up
 LONGEST_TOKEN = 16  # characters
+NO_ROOM = "The system prompt, the tools, AGENTS.md and your messages alone do not fit"
 
 
 class Window:
@@ -49,7 +51,7 @@ class Window:
                 self._settled = now
         if view.tokens > (room := self._replies.room()):
             if view.fixed_tokens > room:
-                raise self._stop("The system prompt, the tools, AGENTS.md and your messages alone do not fit")
+                raise self._stop(NO_ROOM)
             raise self._stop("The conversation does not fit" + ("" if mode.fold_to else " in this memory mode"))
 
     def refusal(self, message: str) -> str:
@@ -64,6 +66,16 @@ class Window:
             f"The message has {len(message):,} characters, and does not fit a context window of {window:,} tokens "
             "beside what must stay there. It was not sent. Save it, and name the file."
         )
+
+    def withdraw_refused_request(self) -> None:
+        """Takes the user's last message out of the prompt if it was refused or too long, as the next would be too."""
+        current, reason = self._history.current, self._unanswered()
+        request = "" if current.steps or not reason else self._view.opening_request(current.number)
+        if request and (REFUSAL in reason or (NO_ROOM in reason and len(request) > SHORT_MESSAGE)):
+            pins = pins_in_view(self._journal)
+            self._journal.record(Rewound(current.number, current.number, request))
+            restore_pins(self._journal, pins)
+            self._journal.warn("The message before this one could not be sent, and has left the conversation.")
 
     def fold_now(self) -> bool:
         """Folds the subgoals that wait, whether that pays or not. Returns whether there were any."""
@@ -81,7 +93,7 @@ class Window:
     def _set_steps_aside(self) -> None:
         """Folds all steps and drops the kept code, since a prompt that was refused would be refused again."""
         if self._history.current.steps:
-            self._record(self._close(LastStep.FOLDS_TOO))
+            self._record(self._close(LastStep.FOLDS_TOO, notice("refused")))
         if self._waiting() or self._view.total("code"):
             self._record(self._fold(self._waiting(), 0, clears=True))
             self._journal.record(Info("The last prompt was refused, so summaries now stand in place of its steps."))

@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 
 from hicode.check import one_tree
 from hicode.check.command import Check
@@ -123,12 +124,18 @@ class Delivery:
         ]
 
     def _gives_away_a_secret(self, edit: Edit) -> bool:
-        if not edit.before and self._journal.masked(name := os.path.basename(edit.path)) != name:
+        if not edit.before and self._adds_a_secret_name(edit.path):
             return True
         # A patch shows old lines too, so only what git has already is safe to pass on.
         store, states = self._changes.checkpoints.git, filter(None, (edit.before, edit.after))
         held = {line for state in states for line in self._secret_lines(store, state.split()[1])}
         return bool(held and held - self._secret_lines(Git(store.folder), f"HEAD:{edit.path}", may_fail=True))
+
+    def _adds_a_secret_name(self, path: str) -> bool:
+        """Returns whether the file, or a folder of it that git does not have yet, is named after a secret."""
+        git, places = Git(self._context.files.location.root), (Path(path), *Path(path).parents)
+        named = (each for each in places if self._journal.masked(each.name) != each.name)
+        return any(not git("rev-parse", "--verify", "--quiet", f"HEAD:{each}", may_fail=True) for each in named)
 
     def _secret_lines(self, git: Git, blob: str, may_fail: bool = False) -> set[str]:
         found, rest = set[str](), ""

@@ -322,3 +322,15 @@ def test_continuing_does_not_send_a_refused_output_again(hicode, repo, words, ta
     assert hicode.run([*steps, refusal(words)]).code == 5
     assert hicode.run(["Done."], "-c", task=task).code == 0
     assert "POISON" not in hicode.prompt() and "do the task" in hicode.prompt() and task in hicode.prompt()
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [("POISON", "Flagged by the content policy"), ("POISON " * 20_000, "The maximum context length is 16000 tokens")],
+    ids=["refused", "too long"],
+)
+def test_a_message_that_cannot_be_sent_blocks_no_later_one(hicode, message, words):
+    hicode.run(["Done."])
+    assert hicode.run([refusal(words)], "-c", task=message).code in (3, 5)
+    assert hicode.run(["Done."], "-c", task="something else").code == 0
+    assert "POISON" not in hicode.prompt() and "do the task" in hicode.prompt()

@@ -279,3 +279,12 @@ def test_an_example_and_the_file_itself_are_no_copies(repo):
     write(repo, {".env.example": ENV, "empty": "", "copy": ENV})
     secrets = Secrets(Location.find(repo))
     assert [name for name in (".env", ".env.example", "empty", "copy") if secrets.is_copy(repo / name)] == ["copy"]
+
+
+@pytest.mark.parametrize("is_tracked", [False, True])
+def test_a_folder_named_after_a_secret_is_committed_only_if_git_has_it(hicode, repo, is_tracked):
+    write(repo, {".env": "API_TOKEN=zq81hf7Ka93bdk20xP\n", "cache/zq81hf7Ka93bdk20xP/old": ""})
+    git(repo, "add", "cache" if is_tracked else "notes.txt")
+    git(repo, "commit", "--allow-empty", "-m", "More")
+    hicode.run([shell("cd cache/* && date > new"), "Done."], "--commit")
+    assert ("/new" in git(repo, "ls-files")) == is_tracked

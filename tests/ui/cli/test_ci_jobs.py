@@ -189,7 +189,7 @@ def test_every_kind_of_event_fits_the_published_schema(hicode, buggy):
     settings, inbox = Settings(base_url=hicode.server.url, model="scripted", no_verify=True), Inbox()
     setup = Setup(Location.find(buggy), settings, connect(settings), Store(buggy).find(None), inbox=inbox)
     with ControlledSession(setup) as session:
-        hicode.server.script = ["Done."]
+        hicode.server.script = [call("delegate", goals=["look"]), "Seen.", "Done."]
         session.memory.pin("a fact")
         inbox.put("and this")
         session.run("go on")
