@@ -10,15 +10,18 @@ from pathlib import Path
 from hicode.agent.environment import Turn
 from hicode.api.assembly import Setup, connect, ladder_for
 from hicode.api.change_controls import ChangeControls
+from hicode.api.choices import choices_in, with_model
+from hicode.api.job_controls import JobControls
 from hicode.api.memory_controls import MemoryControls
 from hicode.api.session import MessageTooLong, Session
-from hicode.cancelling import Stop
+from hicode.cancelling import Stop, abandonable
 from hicode.check.wording import exit_words
 from hicode.customs import Customs
 from hicode.errors import UsageError
 from hicode.events import (
     Activity,
     Event,
+    Info,
     Notice,
     Result,
     Rewound,
@@ -27,7 +30,7 @@ from hicode.events import (
 )
 from hicode.memory.history import History
 from hicode.models.base import Model
-from hicode.models.providers import PROVIDERS
+from hicode.models.listing import offered_models
 from hicode.models.rungs import rungs_of
 from hicode.repository.custom_commands import turn_for
 from hicode.repository.environment import Repository
@@ -37,6 +40,7 @@ from hicode.session.undo import Undo, Undoable
 from hicode.settings import Settings, changed
 from hicode.text.prompts import notice, section
 from hicode.text.strings import clip
+from hicode.workspace.git.branch import current_branch
 from hicode.workspace.git.working_diff import branch_point, working_diff
 from hicode.workspace.skills import Skill, called, typed_name
 from hicode.workspace.skills import find as find_skills
@@ -47,7 +51,9 @@ __all__ = ["Bill", "ControlledSession", "Gauges", "MessageTooLong", "Turn", "Und
 @dataclass(frozen=True)
 class Gauges:
     model: str
-    subgoal: int
+    effort: str | None
+    branch: str
+    jobs: int  # in the background
     goal: str
     tokens: int  # of the next request
     window: int | None
@@ -69,6 +75,7 @@ class ControlledSession(Session):
         self._repository = self._parts.environment
         self._context = self._repository.context
         self.changes = ChangeControls(self._repository)
+        self.jobs = JobControls(self._context)
         self.undo = Undo(self._journal, self._context.changes, self._parts.subgoals.close)
 
     @cached_property
@@ -111,6 +118,18 @@ class ControlledSession(Session):
         """What the session was made from, with the model, effort and check that the user has chosen since."""
         return replace(self._setup, model=self.model)
 
+    def rules(self) -> list[str]:
+        """Names the files of instructions that the model has."""
+        return self._repository.rules_loaded()
+
+    def servers(self) -> dict[str, str]:
+        """Says how each MCP server stands."""
+        return self._repository.server_states()
+
+    def stored_output(self, name: str) -> Path:
+        """Returns the file that has the whole of an output that was cut."""
+        return self._journal.log.outputs / Path(name).name
+
     def masked(self, text: str, anew: bool = True) -> str:
         """Masks the secrets in text that does not pass the journal. `anew` first looks for secrets added since."""
         if anew:
@@ -122,10 +141,17 @@ class ControlledSession(Session):
 
     def gauges(self) -> Gauges:
         replies, history = self._agent.replies, self._journal.history
-        tokens = replies.gauge.corrected(replies.request_tokens())
-        current = history.current
-        check = self._repository.first_run.progress()
-        return Gauges(self.model.name, current.number, current.goal, tokens, replies.known_window, history.usage, check)
+        return Gauges(
+            self.model.name,
+            self._setup.settings.effort,
+            current_branch(self._setup.location),
+            len(self.jobs.running()),
+            history.current.goal,
+            replies.gauge.corrected(replies.request_tokens()),
+            replies.known_window,
+            history.usage,
+            self._repository.first_run.progress(),
+        )
 
     def bill(self) -> Bill:
         pending = [event.usage for event in self._agent.replies.cache.renewals]
@@ -139,16 +165,30 @@ class ControlledSession(Session):
         self._agent.replies.pass_on_notes()
         self._agent.replies.start_loading(delay=0.2)
 
-    def use_model(self, name: str) -> None:
+    def offered_models(self) -> list[str]:
         settings = self._setup.settings
-        if name.partition("/")[0] in PROVIDERS and not settings.base_url:  # the flags were for the old one
-            settings = replace(settings, local=False, api=None)
-        self._reconnect(replace(settings, model=name, ladder=None))
+        return [] if settings.local else abandonable(lambda: offered_models(settings))
+
+    def use_model(self, name: str) -> None:
+        self._reconnect(with_model(self._setup.settings, name))
+        self.keep_choices()
 
     def use_effort(self, effort: str | None) -> None:
         if self._setup.settings.local:
             raise UsageError("The embedded model has no effort to set.")
         self._reconnect(changed(rungs_of(self._setup.settings)[0], effort=effort))
+        self.keep_choices()
+
+    def keep_choices(self) -> None:
+        """Says which model and effort are in use, and stores that for a resume."""
+        settings = self._setup.settings
+        words = f"The model is {self.model.name}." + (f" The effort is {settings.effort}." if settings.effort else "")
+        self._journal.record(Info(words, chosen=choices_in(settings)))
+
+    def show_reasoning(self, is_shown: bool) -> None:
+        if self._setup.settings.local:
+            raise UsageError("The embedded model has no reasoning to show.")
+        self._reconnect(replace(self._setup.settings, show_reasoning=is_shown))
 
     def _reconnect(self, settings: Settings) -> None:
         self._agent.replies.use(connect(settings, self._journal.warn), rungs_of(settings)[0])
@@ -234,6 +274,7 @@ class ControlledSession(Session):
     def set_approval(self, ask: bool, yes: bool) -> None:
         """Sets what the user is asked about, as --ask and --yes do. Any thread may call it."""
         self._context.approval.set_mode(ask, yes)
+        self._setup = replace(self._setup, settings=replace(self._setup.settings, ask=ask, yes=yes))
 
     def run_check(self) -> None:
         try:

@@ -94,7 +94,7 @@ def checklist(steps: Sequence[str], history: History) -> list[Event]:
         return []
     first, *later = map(title_of, steps)
     text = notice("plan-accepted", first=first, later="; ".join(later) or "none")
-    return [SubgoalOpened(history.current.number, first, tuple(later)), Notice("plan", text)]
+    return [Notice("plan", text), SubgoalOpened(history.current.number, first, tuple(later))]
 
 
 def tell_mode(journal: Journal, is_planning: bool) -> None:

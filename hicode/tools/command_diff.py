@@ -1,21 +1,61 @@
 """What a command did to the files, for the user to read."""
 
+import re
 from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 
-from hicode.events import Checkpoint, Edit
+from hicode.agent.toolbox import Output
+from hicode.events import Checkpoint, Edit, FileChange
 from hicode.session.changes import Changes
-from hicode.session.journal import Journal
-from hicode.text.strings import first_few
+from hicode.session.context import Context
+from hicode.text.strings import counted, first_few
 from hicode.workspace.git.checkpoints import LARGEST_COMPARED, Checkpoints
 from hicode.workspace.git.program import GitError
+from hicode.workspace.location import Location, quick_git
 
 LONGEST_DIFF = 50_000
 MOST_FILES = 20
 
 
-def diff_since(start: int, changes: Changes, journal: Journal) -> str:
-    """Returns a command's changes as git's diff. `start` is how many events there were before it ran."""
-    changed = [each for event in journal.events[start:] if isinstance(event, Checkpoint) for each in event.changed]
+def with_diff(output: Output, start: int, context: Context) -> Output:
+    """Adds a command's changes to its output, as git's diff. `start` is how many events there were before it ran."""
+    events = context.journal.events
+    changed = [each for event in events[start:] if isinstance(event, Checkpoint) for each in event.changed]
+    if not changed:
+        return output
+    branch, brought = _last_switch(context.files.location, since=events[start - 1].time)
+    switched = set[str]()
+    with suppress(GitError, OSError):
+        edits = context.changes.net_since(start - 1) if brought else []
+        switched = {edit.path for edit in edits if edit in brought}
+    diff = _diff([each for each in changed if each.path not in switched], start, context.changes)
+    if switched:
+        diff += f"[… git switched to {branch}, which differs in {counted(len(switched), 'file')}]\n"
+    return replace(output, diff=diff, switched=tuple(sorted(switched)))
+
+
+def _last_switch(location: Location, since: float) -> tuple[str, set[Edit]]:
+    """Returns where git's last switch of branch went and what that did to the files, if it came after this time."""
+    if not location.git_folders:
+        return "", set()
+    log = quick_git(location.root, "reflog", "-n", "20", "--date=unix", "--format=%H %gd %gs").stdout
+    for move, earlier in pairwise(log.decode(errors="replace").splitlines()):
+        found = re.fullmatch(r"(\w+) HEAD@\{(\d+)\} checkout: moving from \S+ to (.+)", move)
+        if found and int(found[2]) >= int(since):
+            listed = quick_git(
+                location.root, "diff-tree", "-r", "-z", "--no-renames", earlier.split()[0], found[1]
+            ).stdout
+            rows = re.findall(r":(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]+)", listed.decode(errors="surrogateescape"))
+            return found[3], {Edit(row[4], _state(row[0], row[2]), _state(row[1], row[3])) for row in rows}
+    return "", set()
+
+
+def _state(mode: str, blob: str) -> str | None:
+    return f"{mode} {blob}" if int(mode) else None
+
+
+def _diff(changed: list[FileChange], start: int, changes: Changes) -> str:
     if not changed:
         return ""
     wanted = [each.path for each in changed if not each.ignored][:MOST_FILES]  # an ignored file may hold secrets

@@ -84,10 +84,15 @@ class CallCards:
     def show_check(self, run: Checked) -> None:
         title = f"{check_words(run)}: {run.command}"
         words = ", ".join([exit_words(run.exit_code), *([tests_words(run.tests)] if run.tests else [])])
-        words = "\n".join([words, *as_lines(blocks.failures(run.tests))])
+        words = (proof := blocks.proof_words(run)) or "\n".join([words, *as_lines(blocks.failures(run.tests))])
         content = [_text_content(markdown.prose(words)), *([_output_content(run.output)] if run.output else [])]
         card, self._own_card_id = self._ensure_own_card(title), ""
-        self._update(card, title=printable(one_line(title, 200)), status=_status(run.exit_code == 0), content=content)
+        self._update(
+            card,
+            title=printable(one_line(title, 200)),
+            status=_status(run.exit_code == 0 or bool(proof)),
+            content=content,
+        )
 
     def show_closed_subgoal(self, event: SubgoalClosed, title: str) -> None:
         rows = "\n".join(as_lines(blocks.card_rows(event.report, event.facts, self._history)))

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar
 
 import acp
 from acp import schema
 
 from hicode import cancelling
 from hicode.cancelling import Stop
+
+T = TypeVar("T")
 
 
 class Channel:
@@ -27,18 +29,26 @@ class Channel:
     def ask(self, about: schema.ToolCallUpdate, options: Sequence[schema.PermissionOption]) -> str:
         """Ask the user, and return the chosen option's id. Raises Stop if the turn is cancelled first."""
         request = self._client.request_permission(session_id=self.session_id, tool_call=about, options=list(options))
+        if not isinstance(outcome := self._answer_to(request).outcome, schema.AllowedOutcome):
+            raise Stop("interrupted", "The run was cancelled.")
+        return outcome.option_id
+
+    def fill_in(self, message: str, form: schema.ElicitationSchema) -> dict[str, Any]:
+        """Have the user fill in a form, and return its values, or none if they will not."""
+        mode = schema.ElicitationFormSessionMode(session_id=self.session_id, requested_schema=form)
+        answer = self._answer_to(self._client.create_elicitation(message=message, mode=mode))
+        return dict(answer.content or {}) if isinstance(answer, schema.AcceptElicitationResponse) else {}
+
+    def _answer_to(self, request: Coroutine[Any, Any, T]) -> T:
         pending = asyncio.run_coroutine_threadsafe(request, self._loop)
         try:
-            outcome = cancelling.result_of(pending).outcome
+            return cancelling.result_of(pending)
         except ConnectionError:
             raise Stop("interrupted", "The editor has gone.") from None
         except acp.RequestError as error:
             raise Stop("denied", f"The editor could not put the question: {error}") from None
         finally:
             pending.cancel()
-        if not isinstance(outcome, schema.AllowedOutcome):
-            raise Stop("interrupted", "The run was cancelled.")
-        return outcome.option_id
 
     async def _send(self, update: Any) -> None:
         try:

@@ -36,7 +36,8 @@ MODES = {
 
 
 class Conversation:
-    def __init__(self, client: acp.Client) -> None:
+    def __init__(self, client: acp.Client, has_forms: bool) -> None:
+        self._has_forms = has_forms
         self._channel = Channel(client)
         self._thread = ThreadPoolExecutor(1)
         self._closing = ExitStack()
@@ -96,7 +97,7 @@ class Conversation:
         return asyncio.wrap_future(self._thread.submit(contextvars.Context().run, work))
 
     def _open(self, setup: Setup) -> None:
-        self._setup = replace(setup, listeners=[self._on_event], approver=self._approve)
+        self._setup = replace(setup, listeners=[self._on_event], approver=self._approve, asker=self._consult)
         self._session = self._closing.enter_context(ControlledSession(self._setup))
         self._front = EditorFront(self._channel, self._shown)
         self._commands = EditorCommands(self._session, self._front, self._session.masked, {})
@@ -119,6 +120,9 @@ class Conversation:
 
     def _approve(self, question: Question) -> Answer:
         return self._shown().calls.ask(question)
+
+    def _consult(self, question: str, options: Sequence[str]) -> str:
+        return "" if self._asking == "yes" else self._front.consult(question, options, self._has_forms)
 
     def _send_mode_if_changed(self) -> None:
         if (mode := "plan" if self._session.planning else self._asking) != self._known_mode:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 from uuid import uuid4
 
 from acp import schema
@@ -88,6 +89,17 @@ class EditorFront:
                 schema.ToolCallProgress(tool_call_id=card_id, status="failed" if choice is None else "completed")
             )
         return choice
+
+    def consult(self, question: str, options: Sequence[str], has_forms: bool) -> str:
+        """Put the model's question to the user. Without forms, an editor can only offer the options as buttons."""
+        if not has_forms:
+            choice = self.choose(question, options) if options else None
+            return "" if choice is None else options[choice]
+        text = schema.ElicitationStringPropertySchema
+        choices = {"choice": text(title="Choice", enum=list(map(printable, options)))} if options else {}
+        fields: dict[str, Any] = choices | {"words": text(title="In your own words")}
+        values = self._channel.fill_in(printable(question), schema.ElicitationSchema(properties=fields))
+        return "\n".join(str(values[name]).strip() for name in fields if values.get(name)).strip()
 
     def edit(self, text: str) -> str:
         raise UsageError("hicode cannot open text for editing here. Put the new text after the command.")

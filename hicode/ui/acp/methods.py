@@ -15,6 +15,7 @@ from acp.connection import StreamDirection, StreamEvent
 
 from hicode import __version__
 from hicode.api.assembly import Setup, connect, reopen, settings_for
+from hicode.api.choices import with_choices
 from hicode.errors import ToolError, UsageError
 from hicode.events import Info
 from hicode.settings import Manner
@@ -33,6 +34,7 @@ class Methods:
         self._flags = flags
         self._trusting = trusting
         self._conversations: list[Conversation] = []
+        self._has_forms = False
 
     def on_connect(self, client: acp.Client) -> None:
         self._client = client
@@ -43,7 +45,11 @@ class Methods:
         if event.direction == StreamDirection.OUTGOING and result and (new := self._find(result.get("sessionId"))):
             new.offer_commands()
 
-    async def initialize(self, **_: object) -> schema.InitializeResponse:
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None = None, **_: object
+    ) -> schema.InitializeResponse:
+        elicitation = client_capabilities.elicitation if client_capabilities else None
+        self._has_forms = elicitation is not None and elicitation.form is not None
         return schema.InitializeResponse(
             protocol_version=acp.PROTOCOL_VERSION,
             agent_info=schema.Implementation(name="hicode", version=__version__),
@@ -108,7 +114,7 @@ class Methods:
         raise RequestError(NOT_FOUND, f"Session {session_id!r} is not open. Load it, or start a new one.")
 
     async def _open(self, cwd: str, servers: list[McpServer], stored_id: str | None) -> Conversation:
-        conversation = Conversation(self._client)
+        conversation = Conversation(self._client, self._has_forms)
         self._conversations.append(conversation)  # before it opens, since the input may end meanwhile
         try:
             await conversation.open(partial(self._setup, cwd, servers, stored_id))
@@ -137,6 +143,7 @@ class Methods:
         settings = replace(
             settings, mcp_servers=settings.mcp_servers | {each.name: _server_settings(each) for each in servers}
         )
+        settings = with_choices(settings, stored, warn) if stored else settings
         return Setup(location, settings, connect(settings), stored, manner=Manner(conversational=True), notes=notes)
 
 

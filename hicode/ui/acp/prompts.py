@@ -1,6 +1,7 @@
 """Turns the blocks of an editor's prompt into a line, as the user would have typed it."""
 
 import base64
+import contextlib
 import mimetypes
 import re
 import shlex
@@ -11,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 from acp import schema
 
 from hicode.errors import UsageError
+from hicode.text.mentions import as_mention
 from hicode.text.prompts import section
 from hicode.ui.slash.lines import SHELL
 from hicode.workspace.location import Location
@@ -35,9 +37,9 @@ def line(blocks: Sequence[Block], location: Location, folder: Path, window: int)
             words += block.text
             continue
         name, text = _attachment(block, location, folder / f"attachment-{number}")
-        mention = shlex.quote(name) if is_for_shell else f"@{name}"
+        mention = shlex.quote(name) if is_for_shell else as_mention(name)
         words += f"{' ' * bool(words[-1:].strip())}{mention} "
-        if text is None or is_for_shell:
+        if text is None or is_for_shell or _is_as_saved(location.cwd / name, text):  # then the mention brings it
             continue
         if len(text) <= room:
             room -= len(text)
@@ -49,6 +51,12 @@ def line(blocks: Sequence[Block], location: Location, folder: Path, window: int)
     if not words.strip():
         raise UsageError("The message is empty. Say what to do.")
     return "\n\n".join([words.strip(), *documents])
+
+
+def _is_as_saved(path: Path, text: str) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        return path.is_file() and path.stat().st_size <= 8 * len(text) and path.read_text(encoding="utf-8") == text
+    return False
 
 
 def _attachment(block: Block, location: Location, stem: Path) -> tuple[str, str | None]:

@@ -40,6 +40,8 @@ class Transcript:
                 self._streamed, self._stream_was_broken, self._message_id = "", False, ""
             self._streamed += news.text
             self._write(news.text)
+        elif isinstance(news, events.ReasoningDelta):
+            self._channel.send(schema.AgentThoughtChunk(content=schema.TextContentBlock(text=printable(news.text))))
         elif isinstance(news, events.Activity):
             self._stream_was_broken = True
             self.calls.show_activity(news)

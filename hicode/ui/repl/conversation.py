@@ -9,11 +9,12 @@ from rich.console import Console
 
 from hicode import __version__, cancelling
 from hicode.api import signals
-from hicode.api.assembly import Setup, reopen
+from hicode.api.assembly import Setup, connect, reopen
+from hicode.api.choices import choices_in, with_choices
 from hicode.api.controls import ControlledSession
 from hicode.cancelling import Stop, StopOutcome
 from hicode.errors import ToolError, UsageError
-from hicode.events import Result
+from hicode.events import Info, Result
 from hicode.memory.history import History
 from hicode.models.endpoint import secrets
 from hicode.session.store import Store
@@ -25,6 +26,7 @@ from hicode.ui.repl.line import Line
 from hicode.ui.repl.live_line import LiveLine
 from hicode.ui.slash.commands import Commands
 from hicode.ui.terminal import blocks
+from hicode.ui.terminal.recap import recap
 from hicode.ui.terminal.screen import Screen
 from hicode.workspace.location import Location
 from hicode.workspace.secrets import Secrets
@@ -35,7 +37,12 @@ STOPS = get_args(StopOutcome)
 def converse(setup: Setup) -> int:
     line = Line() if Console().is_dumb_terminal else LiveLine()
     setup = replace(
-        setup, listeners=[line.screen], approver=line.approve, inbox=line.inbox, manner=Manner(conversational=True)
+        setup,
+        listeners=[line.screen],
+        approver=line.approve,
+        asker=line.consult,
+        inbox=line.inbox,
+        manner=Manner(conversational=True),
     )
     with signals.cancelling(), line:
         session = ControlledSession(setup)
@@ -59,7 +66,7 @@ def _begin(session: ControlledSession, line: Line) -> Commands:
     commands, location = Commands(session, TerminalFront(line), partial(_masked, setup), KEYS), setup.location
     line.screen.follow(session.events, session.gauges)
     _greet(commands, line.screen, location, resumed=setup.stored is not None)
-    line.attach(commands, location.cwd, Store(location.root).folder / "history")
+    line.attach(commands, Store(location.root).folder / "history")
     return commands
 
 
@@ -98,13 +105,16 @@ def _following(session: ControlledSession, name: str | None) -> Setup:
     """Return the setup for the next session: the stored one called `name`, or a new one."""
     setup = session.setup
     if name is None:
-        return replace(setup, stored=None)
+        return replace(setup, stored=None, notes=())
     stored, location = reopen(setup.location, name)
     if stored.id == session.id:
         raise UsageError(f"You are in session {session.id} already.")
     if location.root != setup.location.root:  # its settings and their trust are not these
         raise UsageError(f"Session {stored.id} was in {location.root}. Open it with: hicode --resume {stored.id}")
-    return replace(setup, stored=stored, location=location)
+    notes: list[Info] = []
+    settings = with_choices(setup.settings, stored, lambda text: notes.append(Info(text, warning=True)))
+    model = setup.model if settings == setup.settings else connect(settings)
+    return replace(setup, stored=stored, location=location, settings=settings, model=model, notes=notes)
 
 
 def _return_queued_lines(line: Line) -> None:
@@ -127,11 +137,15 @@ def _greet(commands: Commands, screen: Screen, location: Location, resumed: bool
         blocks.plain(f"sandbox: {session.sandbox or 'none'} · check: {session.check or 'none'} · /help", "dim")
     )
     session.warm_up()
+    settings = session.setup.settings
+    kept = [event.chosen for event in session.events if isinstance(event, Info) and event.chosen]
+    if (settings.model or settings.effort) and not settings.ladder and kept[-1:] != [choices_in(settings)]:
+        session.keep_choices()
     if resumed:
-        last = History(session.events).step
-        screen.print(blocks.plain(f"Resumed {session.id}, {counted(last.number, 'step')}.", "dim"))
-        commands.subgoals("")
+        steps = counted(History(session.events).step.number, "step")
+        screen.print(blocks.plain(f"Resumed {session.id}, {steps}.", "dim"))
+        for block in recap(session.events):
+            screen.print(block)
         if session.memory.pins():
-            screen.print(blocks.plain("Pinned:", "bold"))
+            screen.print(blocks.plain("\nPinned:", "bold"))
             commands.pin("")
-        screen.print(blocks.indented(blocks.markdown(last.text)))

@@ -10,18 +10,25 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from prompt_toolkit.application import Application, run_in_terminal
+from prompt_toolkit.application import Application, get_app, run_in_terminal
 from prompt_toolkit.data_structures import Size
+from prompt_toolkit.enums import EditingMode
+from prompt_toolkit.formatted_text import AnyFormattedText
+from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import KeyBindingsBase
-from prompt_toolkit.layout import HSplit, Layout
+from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 from prompt_toolkit.layout.screen import Char, Screen
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
+from prompt_toolkit.utils import get_cwidth
+
+from hicode.ui.repl import keyboard
 
 T = TypeVar("T")
 FRAME_SECONDS = 0.125
 ESCAPE_SECONDS = 0.08  # in which the rest of an arrow key's sequence must follow its Esc
+NARROWEST = 24  # columns of the narrowest window that we expect
 STYLES = {
     "prompt": "ansicyan bold",
     "plan": "ansimagenta bold",
@@ -32,6 +39,19 @@ STYLES = {
 
 class _Output(Vt100_Output):
     is_holding = False
+    speaks_kitty = False
+    _way_back = ""  # from the keyboard's present mode
+
+    def enable_bracketed_paste(self) -> None:
+        """Also has modified keys reported. Both hold only while our input line has the terminal."""
+        super().enable_bracketed_paste()
+        self.write_raw(keyboard.KITTY_ON if self.speaks_kitty else keyboard.XTERM_ON)
+        self._way_back = keyboard.KITTY_OFF if self.speaks_kitty else keyboard.XTERM_OFF
+
+    def disable_bracketed_paste(self) -> None:
+        super().disable_bracketed_paste()
+        self.write_raw(self._way_back)
+        self._way_back = ""
 
     def flush(self) -> None:
         if not self.is_holding:
@@ -46,49 +66,62 @@ def _size() -> Size:
     return Size(24, 80)
 
 
+def text_rows(text: Callable[[], AnyFormattedText]) -> Window:
+    return Window(FormattedTextControl(text, show_cursor=False), dont_extend_height=True)
+
+
 class Rows(HSplit):
     """The rows of the live region, drawn so that it can still be erased after a resize.
 
     The region is erased from the cursor's place, counting rows. Terminals differ in how a resize wraps the rows above
-    the cursor, so while there are wide ones, the true cursor rests on the first and a drawn one stands in.
+    the cursor, so unless it is near the region's start, the true cursor rests there and a drawn one stands in.
     """
-
-    has_wide_rows: Callable[[], bool] = bool
 
     def write_to_screen(self, screen: Screen, *place: Any, **more: Any) -> None:
         super().write_to_screen(screen, *place, **more)
-        if self.has_wide_rows():
+        if not self._may_keep_cursor(screen):
             for window, at in screen.cursor_positions.items():
-                if screen.show_cursor and window.content.is_focusable():
+                if screen.show_cursor and window is get_app().layout.current_window:
                     cell = screen.data_buffer[at.y][at.x]
                     screen.data_buffer[at.y][at.x] = Char(cell.char, f"{cell.style} reverse")
             screen.cursor_positions.clear()  # which leaves it in the corner
             screen.show_cursor = False
+
+    def _may_keep_cursor(self, screen: Screen) -> bool:
+        layout = get_app().layout
+        at = screen.get_cursor_position(layout.current_window)
+        before = layout.current_buffer.document.char_before_cursor if layout.current_buffer else ""
+        is_composing = get_cwidth(before) > 1  # an input method shows its candidates at the true cursor
+        return at.y == 0 and (at.x < NARROWEST or is_composing)
 
 
 class Display:
     """Runs the drawing thread. Requests to it are carried out in order, and no caller waits for the screen."""
 
     def __init__(
-        self, layout: Layout, keys: KeyBindingsBase, is_moving: Callable[[], bool], on_end: Callable[[], None]
+        self, layout: Layout, keys: KeyBindingsBase, has_news: Callable[[], bool], on_end: Callable[[], None]
     ) -> None:
         self._output = _Output(sys.stdout, _size, os.environ.get("TERM"), ColorDepth.from_env(), enable_cpr=False)
+        keys_in = Vt100Input(sys.stdin)
+        keys_in.vt100_parser = keyboard.Translator(keys_in.vt100_parser, self._use_kitty_keys)
         self._app: Application[None] = Application(
             layout,
             Style.from_dict(STYLES),
             key_bindings=keys,
             erase_when_done=True,
+            input=keys_in,
             output=self._output,
             terminal_size_polling_interval=0.2,
         )
         self._app.ttimeoutlen = ESCAPE_SECONDS
-        self._is_moving, self._on_end = is_moving, on_end
+        self._has_news, self._on_end = has_news, on_end
         self._unwritten: list[str] = []
         self._started = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self.has_ended = False
 
-    def start(self) -> None:
+    def start(self, vi_keys: bool) -> None:
+        self._app.editing_mode = EditingMode.VI if vi_keys else EditingMode.EMACS
         if not self._started.is_set():
             self._thread.start()
             self._started.wait()
@@ -153,10 +186,16 @@ class Display:
 
     def _begin(self) -> None:
         self._started.set()
+        self.call_soon(lambda: self._output.write_raw(keyboard.KITTY_QUESTION))  # once the answer is no longer echoed
         self._next_frame()
 
+    def _use_kitty_keys(self) -> None:
+        self._output.speaks_kitty = True
+        self._app.renderer.erase()  # drawing again sets the keyboard's mode
+        self._app.invalidate()
+
     def _next_frame(self) -> None:
-        if self._is_moving():
+        if self._has_news():
             self._app.invalidate()
         if self._app.loop:
             self._app.loop.call_later(FRAME_SECONDS, self._next_frame)

@@ -1,58 +1,38 @@
 """The REPL's input line."""
 
-import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
+from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.completion import CompleteEvent, Completer, ThreadedCompleter
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, has_focus, is_searching
+from prompt_toolkit.filters import Condition, emacs_insert_mode, has_focus, is_searching, vi_insert_mode
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import AnyContainer, BufferControl, CompletionsMenu, VSplit, Window
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, HighlightIncrementalSearchProcessor
 from prompt_toolkit.search import stop_search
 from prompt_toolkit.widgets import SearchToolbar
 
-from hicode.text.strings import printable
-from hicode.ui.slash.lines import looks_like_command
+from hicode.text.strings import without_terminal_codes
+from hicode.ui.slash.lines import SHELL, looks_like_command
 
 KEYS = {
     "!COMMAND": "Run it yourself, outside the sandbox; the model sees the output",
-    "@PATH": "Complete a path with Tab",
-    "Alt-Enter": "A new line; so is Ctrl-J, or \\ before Enter",
+    "@PATH": "Send a file with the message; type any letters of its path, then Tab",
+    "Shift-Enter": "A new line; so is Alt-Enter, Ctrl-J, or \\ before Enter",
     "Ctrl-G": "Write the message in $EDITOR",
+    "Ctrl-O": "Open the last folded output in full",
     "Ctrl-R": "Search the history",
     "Enter": "While the model works, queue a message for its next step",
     "Up": "Take back the last queued message",
     "Esc, Ctrl-C": "Stop the model or the command, and keep the conversation",
     "Shift-Tab": "Switch plan mode on or off",
 }
-
-
-class _Completer(Completer):
-    def __init__(self, commands: Mapping[str, str], folder: Path) -> None:
-        self._commands = commands
-        self._folder = folder
-
-    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        typed = document.text_before_cursor
-        if re.fullmatch(r"/[\w-]*", typed):
-            for name, meaning in self._commands.items():
-                if name.startswith(typed):
-                    yield Completion(name, -len(typed), display_meta=meaning)
-        elif mention := re.search(r"(?:^|\s)@(\S*)$", typed):
-            parent, start = os.path.split(mention[1])
-            try:
-                entries = sorted(os.scandir(self._folder / os.path.expanduser(parent)), key=lambda entry: entry.name)
-            except (OSError, ValueError):
-                return
-            for entry in entries:
-                if entry.name.startswith(start) and (start or not entry.name.startswith(".")):
-                    yield Completion(printable(entry.name) + ("/" if os.path.isdir(entry) else ""), -len(start))
 
 
 class _History(FileHistory):
@@ -71,7 +51,11 @@ def _keys() -> KeyBindings:
     @keys.add("enter", filter=in_input)
     def send(event: KeyPressEvent) -> None:
         buffer = event.current_buffer
-        if buffer.document.text_before_cursor.endswith("\\"):
+        chosen = buffer.complete_state and buffer.complete_state.current_completion
+        if chosen and chosen.text.startswith("@"):  # it was picked from the list, and the message is not finished
+            buffer.complete_state = None
+            buffer.insert_text("" if chosen.text.endswith("/") else " ")
+        elif buffer.document.text_before_cursor.endswith("\\"):
             buffer.delete_before_cursor()
             buffer.newline(copy_margin=False)
         elif _is_typing(event) and not looks_like_command(buffer.text):
@@ -86,6 +70,18 @@ def _keys() -> KeyBindings:
             event.current_buffer.validate_and_handle()  # typed ahead, when the terminal turns Enter into this
         else:
             event.current_buffer.newline(copy_margin=False)
+
+    @keys.add(Keys.BracketedPaste)
+    def paste(event: KeyPressEvent) -> None:
+        buffer, text = event.current_buffer, without_terminal_codes(re.sub(r"\r\n?", "\n", event.data))
+        if in_input() and not buffer.document.text_before_cursor.strip() and SHELL.match(text.lstrip()):
+            text = "\\" + text.lstrip()  # pasted prose may start like a command, so only a typed ! runs one
+        buffer.insert_text(text if buffer.multiline() else text.replace("\n", " "))
+
+    @keys.add(Keys.Any, filter=emacs_insert_mode | vi_insert_mode, save_before=lambda event: not event.is_repeat)
+    def insert(event: KeyPressEvent) -> None:
+        if event.data == without_terminal_codes(event.data):  # a key with no use would insert its escape sequence
+            event.current_buffer.insert_text(event.data * event.arg)
 
     @keys.add("tab", filter=in_input)
     def complete(event: KeyPressEvent) -> None:
@@ -134,9 +130,9 @@ class Editor:
         menu = CompletionsMenu(max_height=8, scroll_offset=1, z_index=0)
         self.rows: list[AnyContainer] = [draft, VSplit([menu]), search]
 
-    def attach(self, commands: Mapping[str, str], folder: Path, history: Path, mask: Callable[[str], str]) -> None:
-        """Use a session's commands and folder for completion, and its file for the history."""
-        self.buffer.completer = _Completer(commands, folder)
+    def attach(self, completer: Completer, history: Path, mask: Callable[[str], str]) -> None:
+        """Use a session's completions, and its file for the history."""
+        self.buffer.completer = ThreadedCompleter(completer)
         self.buffer.history = _History(history, mask)
 
     def put_first(self, text: str) -> None:
@@ -155,5 +151,6 @@ class Editor:
     def _accept(self, buffer: Buffer) -> bool:
         line = buffer.text.strip()
         buffer.reset(append_to_history=bool(line))
+        get_app().vi_state.reset()
         self._send(line)
         return False

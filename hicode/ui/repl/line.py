@@ -31,7 +31,7 @@ class Line:
     def __exit__(self, *_: object) -> None:
         pass
 
-    def attach(self, commands: Commands, folder: Path, history: Path) -> None:
+    def attach(self, commands: Commands, history: Path) -> None:
         """Attach the line to the commands' session."""
 
     def read(self, running: Cancellation) -> str:
@@ -48,6 +48,10 @@ class Line:
 
     def approve(self, question: Question) -> Answer:
         return self.screen.ask(question)
+
+    def consult(self, question: str, options: Sequence[str]) -> str:
+        """Put the model's question to the user, and return the option that they pick, or their own words."""
+        return self.screen.consult(question, options)
 
     def choose(self, question: str, options: Sequence[str]) -> int | None:
         numbered = {str(number): option for number, option in enumerate(options, 1)}

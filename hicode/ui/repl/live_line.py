@@ -8,35 +8,41 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, TextIO, TypeVar, cast
+from typing import TextIO, TypeVar, cast
 
 from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.filters import Condition, has_focus, is_searching
+from prompt_toolkit.filters import Condition, has_focus, is_searching, vi_mode, vi_navigation_mode
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, StyleAndTextTuples
-from prompt_toolkit.key_binding import DynamicKeyBindings, KeyBindings, KeyPressEvent, merge_key_bindings
-from prompt_toolkit.layout import BufferControl, ConditionalContainer, FormattedTextControl, HSplit, Layout, Window
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent, merge_key_bindings
+from prompt_toolkit.key_binding.vi_state import InputMode
+from prompt_toolkit.layout import ConditionalContainer, HSplit, Layout
 from prompt_toolkit.layout.containers import VerticalAlign
 
 from hicode import cancelling
 from hicode.api.controls import ControlledSession
 from hicode.cancelling import Cancellation, Stop
 from hicode.errors import UsageError
+from hicode.text.strings import one_line, printable
 from hicode.ui.repl import programs
-from hicode.ui.repl.display import FRAME_SECONDS, Display, Rows
+from hicode.ui.repl.completion import Completions
+from hicode.ui.repl.dialog import Choice, Dialog
+from hicode.ui.repl.display import FRAME_SECONDS, Display, Rows, text_rows
 from hicode.ui.repl.editor import Editor
 from hicode.ui.repl.line import Line
-from hicode.ui.repl.picker import Picker, fit_row
+from hicode.ui.repl.picker import Picker
 from hicode.ui.slash.commands import Commands
-from hicode.ui.slash.lines import looks_like_command
-from hicode.ui.terminal import blocks, questions
-from hicode.ui.terminal.screen import Screen, user_message
-from hicode.ui.terminal.status import footer
+from hicode.ui.slash.lines import AS_TEXT, SHELL, looks_like_command
+from hicode.ui.terminal import blocks, outputs
+from hicode.ui.terminal.blocks import fit_row
+from hicode.ui.terminal.footer import footer
+from hicode.ui.terminal.screen import Screen
 from hicode.workspace.process.approval import Answer, Question
 
 T = TypeVar("T")
 LONG_SECONDS = 10.0  # work this long ends with a bell, since the user may have looked away
 PAUSE_SECONDS = 1.0  # typing must stop for this long before a question takes the keyboard
+FOOTER_SECONDS = 1.0  # between two looks at the jobs and the branch, while nothing else goes on
 MOST_QUEUED_ROWS = 4
 BELL = "\a"
 TERMINAL_CLOSED = Stop("interrupted", "The terminal was closed.", signal.SIGHUP)
@@ -66,36 +72,29 @@ class LiveLine(Line):
     def __init__(self) -> None:
         super().__init__()
         self.screen = Screen(cast(TextIO, _Scrollback(self.write)), answers=True)
+        self.screen.opening_hint = " (Ctrl-O opens it all)"
         self._session: ControlledSession | None = None
         self._running = Cancellation()
         self._lines: SimpleQueue[str] = SimpleQueue()
         self._is_idle = self._is_working = self._question_waits = False
         self._typed_at = -PAUSE_SECONDS
         self._frame: tuple[object, AnyFormattedText] = (None, "")
-        self._dialog: Future[Any] | None = None
-        self._picker: Picker | None = None
+        self._footer_drawn: StyleAndTextTuples = []
+        self._footer_checked_at = 0.0
         self._editor = Editor(self._queue, self._prompt, self._placeholder)
         self._editor.buffer.on_text_changed += self._note_typing
-        self._answer = Buffer(multiline=False)
-        self._answer_row = Window(
-            BufferControl(self._answer), get_line_prefix=lambda *_: "  > ", wrap_lines=True, dont_extend_height=True
-        )
-        self._picker_rows = _text(self._picker_text, focusable=True)
-        self._layout = Layout(self._rows(), self._editor.buffer)
-        picker_keys = DynamicKeyBindings(lambda: self._picker.keys if self._picker else None)
-        keys = merge_key_bindings([self._editor.keys, self._keys(), picker_keys])
-        self._display = Display(
-            self._layout, keys, lambda: self._is_working, lambda: self._running.cancel(TERMINAL_CLOSED)
-        )
+        self._dialog = Dialog(self._editor, self.screen.console)
+        keys = merge_key_bindings([self._editor.keys, self._keys(), self._dialog.keys])
+        layout = Layout(self._rows(), self._editor.buffer)
+        self._display = Display(layout, keys, self._has_news, lambda: self._running.cancel(TERMINAL_CLOSED))
 
     def __exit__(self, *_: object) -> None:
         self._display.stop()
 
-    def attach(self, commands: Commands, folder: Path, history: Path) -> None:
-        super().attach(commands, folder, history)
-        self._editor.attach(commands.meanings(), folder, history, commands.mask)
-        self._session = commands.session
-        self._display.start()
+    def attach(self, commands: Commands, history: Path) -> None:
+        self._session, setup = commands.session, commands.session.setup
+        self._editor.attach(Completions(commands.meanings(), setup.location), history, commands.mask)
+        self._display.start(setup.settings.vi_keys)
 
     def read(self, running: Cancellation) -> str:
         self._running = running
@@ -103,7 +102,7 @@ class LiveLine(Line):
             raise TERMINAL_CLOSED
         self._display.call_soon(self._pass_on_next_line)
         line = cancelling.next_in(self._lines)
-        self.screen.print(user_message(line))
+        self.screen.print(blocks.user_message(line))
         return line
 
     @contextlib.contextmanager
@@ -121,18 +120,29 @@ class LiveLine(Line):
                 self.write(BELL)
 
     def approve(self, question: Question) -> Answer:
+        always = {f"Yes, and always this session: {one_line(question.always, 200)} (a)": Answer(True, always=True)}
+        answers = {"Yes, once (y)": Answer(True), **(always if question.always else {}), "No (n)": Answer(False)}
+        options = list(answers)
+        shortcuts = {"y": 0, "yes": 0, "a": len(options) - 2, "always": len(options) - 2}
+        shortcuts |= dict.fromkeys(["n", "no"], len(options) - 1)
         self._wait_for_a_pause()
         self.screen.show(question)
-        self.screen.print(blocks.plain(questions.choices(question)))
         self.write(BELL)
-        answer: str = self._ask(None)
-        self.screen.print(blocks.plain(f"  > {answer}"))
-        return questions.meaning_of(answer)
+        choice = self._ask(Picker(options, "or type what the model should do instead", shortcuts))
+        self.screen.print(blocks.plain(f"  > {options[choice][:-4] if isinstance(choice, int) else choice}"))
+        return answers[options[choice]] if isinstance(choice, int) else Answer(False, comment=choice or "")
+
+    def consult(self, question: str, options: Sequence[str]) -> str:
+        self._wait_for_a_pause()
+        self.screen.print(blocks.indented(blocks.plain(question, "bold")))
+        self.write(BELL)
+        choice = self._ask(Picker(options, "or type your own answer" if options else "type your answer"))
+        return options[choice] if isinstance(choice, int) else choice or ""
 
     def choose(self, question: str, options: Sequence[str]) -> int | None:
         self._wait_for_a_pause()
         self.screen.print(blocks.plain(question, "bold"))
-        index: int | None = self._ask(Picker(options, self._close_question))
+        index = choice if isinstance(choice := self._ask(Picker(options)), int) else None
         self.screen.print(blocks.row(f"  {'Cancelled.' if index is None else options[index]}", "dim"))
         return index
 
@@ -160,29 +170,13 @@ class LiveLine(Line):
         finally:
             self._question_waits = False
 
-    def _ask(self, picker: Picker | None) -> Any:
-        dialog: Future[Any] = Future()
-
-        def take_the_keyboard() -> None:
-            self._dialog, self._picker = dialog, picker
-            self._editor.close_menus()
-            self._layout.focus(self._picker_rows if picker else self._answer_row)
-
-        self._display.call_soon(take_the_keyboard)
+    def _ask(self, picker: Picker) -> Choice:
+        answered: Future[Choice] = Future()
+        self._display.call_soon(lambda: self._dialog.open(picker, answered))
         try:
-            return cancelling.result_of(dialog)
+            return cancelling.result_of(answered)
         finally:
-            self._display.call_soon(lambda: self._close_question(None))
-
-    def _close_question(self, answer: object) -> None:
-        """Close the open question with this answer, or with None if it was cancelled."""
-        if dialog := self._dialog:
-            self._dialog = self._picker = None
-            self._layout.focus(self._editor.buffer)
-            if answer is None:
-                self._editor.put_first(self._answer.text)
-            self._answer.reset()
-            dialog.set_result(answer)
+            self._display.call_soon(self._dialog.close)
 
     # Keys
 
@@ -213,8 +207,8 @@ class LiveLine(Line):
         @keys.add("c-c", filter=~is_idle & ~is_searching)
         @keys.add("escape", filter=~is_idle & ~is_searching & ~in_menu, eager=is_alone)
         def stop(event: KeyPressEvent) -> None:
-            if self._picker:
-                self._close_question(None)
+            if self._dialog.is_a_list:
+                self._dialog.close()
             else:
                 cause = "the user" if event.key_sequence[0].key == "escape" else "SIGINT"
                 self._running.cancel(Stop("interrupted", f"Stopped by {cause}."))
@@ -223,9 +217,22 @@ class LiveLine(Line):
         def close_menus(_: KeyPressEvent) -> None:
             self._editor.close_menus()
 
+        # With nothing typed, Esc still stops the model.
+        is_inserting = vi_mode & in_draft & ~vi_navigation_mode & Condition(lambda: bool(buffer.text))
+
+        @keys.add("escape", filter=is_inserting, eager=is_alone)
+        def leave_insert_mode(event: KeyPressEvent) -> None:
+            self._editor.close_menus()
+            if event.app.vi_state.input_mode != InputMode.NAVIGATION:
+                buffer.cursor_position += buffer.document.get_cursor_left_position()
+            event.app.vi_state.reset()
+            event.app.vi_state.input_mode = InputMode.NAVIGATION
+            buffer.exit_selection()
+
         @keys.add("c-c", filter=is_idle & in_draft)
         def clear(_: KeyPressEvent) -> None:
             buffer.reset(append_to_history=True)  # one press too many must not cost the draft
+            get_app().vi_state.reset()
 
         @keys.add("c-d", filter=in_draft & Condition(lambda: not buffer.text))
         def leave(_: KeyPressEvent) -> None:
@@ -248,11 +255,7 @@ class LiveLine(Line):
         def edit(_: KeyPressEvent) -> None:
             self._display.lend_terminal(self._edit_the_draft)
 
-        @keys.add("enter", filter=has_focus(self._answer))
-        def answer(_: KeyPressEvent) -> None:
-            if text := self._answer.text.strip():  # a bare Enter was more likely meant for the draft
-                self._close_question(text)
-
+        keys.add("c-o")(lambda _: self._display.lend_terminal(self._open_the_folded_output))
         keys.add("c-z")(lambda _: self._display.suspend())
         return keys
 
@@ -262,29 +265,36 @@ class LiveLine(Line):
         except (UsageError, OSError) as error:
             self.screen.print(blocks.plain(str(error), "red"))
 
+    def _open_the_folded_output(self) -> None:
+        if not (self._session and self.screen.folded):
+            self.screen.print(blocks.plain("No output has been folded yet.", "dim"))
+        elif not programs.page(text := printable(outputs.in_full(self.screen.folded, self._session.stored_output))):
+            self.write(f"{text}\n")
+
     # Drawing
 
+    def _has_news(self) -> bool:
+        """Say whether to draw again though no key was pressed. A job may end, or the branch change, at any time."""
+        if self._is_working:
+            return True
+        if not self._is_idle or time.monotonic() < self._footer_checked_at + FOOTER_SECONDS:
+            return False
+        self._footer_checked_at, drawn = time.monotonic(), self._footer_drawn
+        self._footer_drawn = self._footer()
+        return self._footer_drawn != drawn
+
     def _rows(self) -> Rows:
-        in_dialog, is_picking = Condition(lambda: self._dialog is not None), Condition(lambda: self._picker is not None)
-        at_work = ConditionalContainer(_text(self._progress), Condition(lambda: self._is_working))
-        queued = ConditionalContainer(_text(self._queued_rows), Condition(lambda: bool(self.inbox.waiting)))
-        kept = ConditionalContainer(_text(self._kept_draft), Condition(lambda: bool(self._editor.buffer.text)))
-        rows = Rows(
-            [
-                ConditionalContainer(HSplit([at_work, queued, *self._editor.rows, _text(self._footer)]), ~in_dialog),
-                ConditionalContainer(HSplit([self._answer_row, kept]), in_dialog & ~is_picking),
-                ConditionalContainer(self._picker_rows, is_picking),
-            ],
-            align=VerticalAlign.TOP,
-        )
-        rows.has_wide_rows = lambda: self._picker is not None or not (self._is_idle or self._dialog)
-        return rows
+        at_work = ConditionalContainer(text_rows(self._progress), Condition(lambda: self._is_working))
+        queued = ConditionalContainer(text_rows(self._queued_rows), Condition(lambda: bool(self.inbox.waiting)))
+        usual = HSplit([at_work, queued, *self._editor.rows, text_rows(self._footer)])
+        return Rows([ConditionalContainer(usual, ~self._dialog.is_open), self._dialog.rows], align=VerticalAlign.TOP)
 
     def _progress(self) -> AnyFormattedText:
         """Render the work in hand, at most once a frame while a reply streams, however fast the user types."""
         console, status = self.screen.console, self.screen.status
-        key = (time.monotonic() // FRAME_SECONDS, console.size, status.activity, len(status.streamed) > 0)
-        if key != self._frame[0] or not status.streamed:
+        is_streaming = bool(status.streamed or status.reasoning)
+        key = (time.monotonic() // FRAME_SECONDS, console.size, status.activity, is_streaming)
+        if key != self._frame[0] or not is_streaming:
             with console.capture() as capture:
                 console.print(status.progress(console.height // 3, "Esc or Ctrl-C"))
             self._frame = (key, ANSI(capture.get().removesuffix("\n")))
@@ -305,19 +315,17 @@ class LiveLine(Line):
 
     def _footer(self) -> StyleAndTextTuples:
         width = self.screen.console.width
+        draft = self._editor.buffer.text.lstrip()
         if self._question_waits:
             return [("class:waiting", fit_row("A question waits for a pause in your typing.", width))]
+        if SHELL.match(draft):
+            return [
+                ("class:waiting", fit_row("Enter runs this as a command, outside the sandbox. \\! sends text.", width))
+            ]
+        if draft.startswith(AS_TEXT):
+            return [("class:waiting", fit_row("This goes to the model as text. Delete the \\ to run it.", width))]
         if not self._session:
             return []
-        mode = "plan mode · " if self._session.planning else ""
+        modes = {"normal mode · ": vi_navigation_mode(), "plan mode · ": self._session.planning}
+        mode = "".join(words for words, is_on in modes.items() if is_on)
         return [("class:plan", mode), ("class:dim", footer(self._session.gauges(), width - len(mode)))]
-
-    def _kept_draft(self) -> StyleAndTextTuples:
-        return [("class:dim", fit_row(f"  Your draft is kept: {self._editor.buffer.text}", self.screen.console.width))]
-
-    def _picker_text(self) -> StyleAndTextTuples:
-        return self._picker.rows(*self.screen.console.size) if self._picker else []
-
-
-def _text(text: Callable[[], AnyFormattedText], focusable: bool = False) -> Window:
-    return Window(FormattedTextControl(text, focusable=focusable, show_cursor=False), dont_extend_height=True)

@@ -15,9 +15,9 @@ from hicode.session.past.archive import EVERY_SESSION
 from hicode.session.store import Store, overview
 from hicode.text.prompts import section
 from hicode.text.strings import clip, counted, first_few, one_line
-from hicode.ui.slash import overviews
+from hicode.ui.slash import overviews, standing
 from hicode.ui.slash.front import Front
-from hicode.ui.slash.lines import SHELL, SLASH, reads_as_shell
+from hicode.ui.slash.lines import AS_TEXT, SHELL, SLASH, reads_as_shell
 from hicode.ui.slash.turns import offer_plan, take_turn
 from hicode.ui.terminal import blocks, recalled
 from hicode.workspace.skills import Skill, called, typed_name
@@ -25,10 +25,10 @@ from hicode.workspace.skills import Skill, called, typed_name
 NAMES = (
     *("plan", "review", "init", "diff", "verify", "undo", "redo", "rewind"),
     *("subgoals", "recall", "context", "fold", "pin", "unpin", "correct"),
-    *("model", "effort", "cost", "copy", "resume", "new", "help", "exit"),
+    *("model", "effort", "reasoning", "status", "jobs", "cost", "copy", "resume", "new", "help", "exit"),
 )
 OTHER_NAMES = {"": "help", "quit": "exit", "clear": "new", "compact": "fold"}
-WITHOUT_ARGUMENT = {"diff", "redo", "subgoals", "context", "cost", "copy", "new", "help", "exit"}
+WITHOUT_ARGUMENT = {"diff", "redo", "subgoals", "context", "reasoning", "status", "cost", "copy", "new", "help", "exit"}
 WITH_PROSE = {"plan", "review", "init", "fold", "pin", "correct"}
 MOST_SESSIONS = 30  # in the list of /resume; an older one is named by its id
 
@@ -63,7 +63,7 @@ class Commands:
         elif SHELL.match(line) and reads_as_shell(line[1:].strip(), self.session.can_run):
             self._unless_prose(line, lambda: self.shell(line[1:].strip()))
         elif line:
-            self._send(line)
+            self._send(line[1:] if line.startswith(AS_TEXT) else line)
 
     def _run(self, line: str, name: str, argument: str) -> None:
         if f"my:{name}" in (skills := self._skills()):
@@ -100,7 +100,7 @@ class Commands:
         return {f"my:{name}" if name in (*NAMES, *OTHER_NAMES) else name: skill for name, skill in named.items()}
 
     def _send(self, message: Turn | str) -> None:
-        result = take_turn(self.front, lambda: self.session.run(message))
+        result = take_turn(self.session, self.front, lambda: message)
         if self.session.planning and result.exit_code in (0, 1):
             offer_plan(self.session, self.front, result.answer)
 
@@ -115,7 +115,7 @@ class Commands:
 
     def review(self, what: str) -> None:
         """[BRANCH or what to look for]: review the uncommitted changes."""
-        take_turn(self.front, lambda: self.session.run(self.session.turn_for_review(what)))
+        take_turn(self.session, self.front, lambda: self.session.turn_for_review(what))
 
     def init(self, wishes: str) -> None:
         """Draft an AGENTS.md for this repository."""
@@ -233,16 +233,51 @@ class Commands:
             self.front.offer(retracted)
 
     def model(self, name: str) -> None:
-        """Show the model, or change to NAME."""
-        if name:
+        """[NAME]: change the model; without NAME, pick from the provider's list."""
+        if name := name or self._pick_model():
             self.session.use_model(name)
-        self._say(f"The model is {self.session.model.name}.")
+        else:
+            self._say(f"The model is {self.session.model.name}. /model NAME changes it.")
+
+    def _pick_model(self) -> str:
+        with self.front.working():
+            names = self.session.offered_models()
+        if not (others := [name for name in names if name != self.session.model.name]):
+            return ""
+        choice = self.front.choose("Which model?", [f"{self.session.model.name} (in use)", *others])
+        return others[choice - 1] if choice else ""
 
     def effort(self, level: str) -> None:
         """Show how hard the model reasons, or set it: low, medium, high, … or default."""
         if level:
             self.session.use_effort(None if level == "default" else level)
-        self._say(f"The effort is {self.session.setup.settings.effort or 'the default of the model'}.")
+        if level in ("", "default"):
+            self._say(f"The effort is {self.session.setup.settings.effort or 'the default of the model'}.")
+
+    def reasoning(self, _: str) -> None:
+        """Show the model's reasoning as it streams; again to hide it."""
+        self.session.show_reasoning(is_shown := not self.session.setup.settings.show_reasoning)
+        self._say("Reasoning is shown, as far as the provider sends it." if is_shown else "Reasoning is hidden.")
+
+    def status(self, _: str) -> None:
+        """The model, sandbox, check, rules and MCP servers."""
+        self.front.print(blocks.pairs(standing.status_rows(self.session)))
+
+    def jobs(self, what: str) -> None:
+        """List the background jobs. N: show its output. stop [N]: stop it, or all."""
+        jobs = self.session.jobs
+        match what.split():
+            case [] | ["stop"] | ["stop", "all"] if not jobs.running():
+                self._say("No job is running in the background.")
+            case []:
+                self.front.print(blocks.pairs(standing.job_rows(self.session)))
+                self._say("/jobs N shows one's output, /jobs stop N stops it, and /jobs stop stops all.", "dim")
+            case ["stop", *numbers]:
+                for job in jobs.running() if numbers in ([], ["all"]) else list(map(jobs.numbered, numbers)):
+                    jobs.stop(job)
+                    self._say(f"Stopped job {job.number}: {jobs.title(job)}")
+            case _:
+                self.front.page(jobs.numbered(what).output.text().rstrip() or "It has printed nothing.")
 
     def copy(self, _: str) -> None:
         """Copy the last answer."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from hicode.api.controls import ControlledSession
+from hicode.api.controls import ControlledSession, Turn
 from hicode.errors import UsageError
 from hicode.events import Result
 from hicode.repository.planning import steps_in
@@ -13,11 +13,11 @@ from hicode.ui.terminal import blocks
 ACCEPT, EDIT, COMMENT = "Yes, go ahead", "Edit it first", "No, I will comment on it"
 
 
-def take_turn(front: Front, run: Callable[[], Result]) -> Result:
+def take_turn(session: ControlledSession, front: Front, task: Callable[[], Turn | str]) -> Result:
     with front.working():
-        result = run()
+        result = session.run(task())
     if result.outcome != "interrupted" and (result.outcome != "unverified" or result.files_changed):
-        front.print(blocks.result(result))
+        front.print(blocks.result(result, session.this_turn()))
     return result
 
 
@@ -27,7 +27,7 @@ def offer_plan(session: ControlledSession, front: Front, answer: str) -> None:
     while plan and (choice := front.choose("Carry out this plan?", options)) is not None and options[choice] != COMMENT:
         if options[choice] == ACCEPT:
             session.planning = False
-            take_turn(front, partial(session.run, session.turn_for_plan(plan)))
+            take_turn(session, front, partial(session.turn_for_plan, plan))
             return
         try:
             plan = front.edit(f"{plan}\n").strip()

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -11,18 +13,28 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from hicode.check.wording import check_words, exit_words, failure_rows, listed_tests, named_tests, tests_words
+from hicode.check.wording import (
+    check_words,
+    exit_words,
+    failure_rows,
+    is_left_running,
+    listed_tests,
+    named_tests,
+    tests_words,
+)
 from hicode.events import (
     Call,
     Checked,
+    Checkpoint,
+    Event,
     Facts,
+    FileChange,
     LastStep,
     Notice,
     Report,
     Restored,
     Result,
     SubgoalClosed,
-    SubgoalOpened,
     Tests,
     Tidied,
     ToolResult,
@@ -34,6 +46,7 @@ from hicode.memory.history import History, Subgoal
 from hicode.text.strings import counted, first_few, lines_of, one_line, printable
 
 TAIL_LINES = 5
+ERROR_LINES = 4
 DIFF_LINES = 40  # about a screenful; /diff has the rest
 COMMAND_LINES = 12  # so that a long script does not fill the screen; an approval shows all of it
 REPRODUCED = "Fails before the change, passes after"
@@ -52,6 +65,26 @@ def plain(text: str, style: str = "") -> Text:
 def row(text: str, style: str = "") -> Text:
     """Make one line of text that is cut at the screen's edge."""
     return Text(printable(text).expandtabs(4), style, no_wrap=True, overflow="ellipsis")
+
+
+def fit_row(text: str, width: int) -> str:
+    """Make text safe to print, and cut it to one row of this width."""
+    line = row(text.replace("\n", " ")[:1000])
+    line.truncate(max(1, width - 1), overflow="ellipsis")
+    return line.plain
+
+
+def user_message(text: str) -> RenderableType:
+    """Show the user's message as it stood in the input line."""
+    grid = Table.grid()
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    grid.add_row(Text("› ", "bold cyan"), plain(text))
+    return grid
+
+
+def reasoning(text: str) -> RenderableType:
+    return indented(plain(text.strip(), "dim italic"))
 
 
 def indented(block: RenderableType, depth: int = 2) -> RenderableType:
@@ -143,13 +176,15 @@ def subject(call: Call) -> str:
         )
     if call.name == "delegate" and isinstance(goals := arguments.get("goals"), list):
         return counted(len(goals), "goal")
+    if call.name == "ask":
+        return one_line(str(arguments.get("question", "")), 200)
     return one_line(" ".join(f"{key} {value}" for key, value in arguments.items()), 200)
 
 
-def opened(event: SubgoalOpened, done: list[str]) -> RenderableType:
-    lines = [Text(), plain(f"▶ {event.number}. {event.goal}", "bold cyan")]
-    if done or event.plan:
-        checklist = done + [f"☐ {one_line(goal, 30)}" for goal in event.plan]
+def opened(label: str, done: list[str], plan: Sequence[str]) -> RenderableType:
+    lines = [Text(), plain(f"▶ {label}", "bold cyan")]
+    if done or plan:
+        checklist = done + [f"☐ {one_line(goal, 30)}" for goal in plan]
         lines.append(plain("  " + "  ".join(checklist), "dim"))
     return Group(*lines)
 
@@ -161,28 +196,34 @@ def _heading(name: str, what: str, note: str, good: bool) -> RenderableType:
     )
 
 
-def tail(text: str, most: int = TAIL_LINES) -> RenderableType:
+def tail(text: str, most: int = TAIL_LINES, hint: str = "") -> RenderableType:
     lines = [line for line in lines_of(text) if line.strip()]
-    hidden = [row(f"… {counted(len(lines) - most, 'earlier line')}", "dim italic")] if len(lines) > most else []
+    hidden = [row(f"… {counted(len(lines) - most, 'earlier line')}{hint}", "dim italic")] if len(lines) > most else []
     shown = (plain(line, "yellow") if line.startswith("[sandbox: ") else row(line, "dim") for line in lines[-most:])
     return indented(Group(*hidden, *shown), 4)
 
 
-def call_result(call: Call, result: ToolResult) -> RenderableType:
+def call_result(call: Call, result: ToolResult, hint: str = "") -> RenderableType:
+    """Show a call with the gist of its result. `hint` says how to see the lines that are left out."""
     body = []
     if not result.ok:
-        body.append(indented(plain("\n".join(lines_of(result.text[:600])[:4]), "red"), 4))
+        body.append(indented(plain("\n".join(lines_of(result.text[:600])[:ERROR_LINES]), "red"), 4))
     elif result.command is not None:
-        body.append(tail(output_of(result)))
+        body.append(tail(output_of(result), hint=hint))
     if result.diff:
-        body.append(indented(diff(result.diff, DIFF_LINES), 4))
+        body.append(indented(diff(result.diff, DIFF_LINES, hint=hint), 4))
     return Group(call_heading(call, result), *body)
 
 
+def answer_in(result: ToolResult) -> str:
+    """Return the user's answer to a question of the model's."""
+    return result.text.partition("The user answers: ")[2] or "no answer, so the model decides"
+
+
 def output_of(result: ToolResult) -> str:
-    """Return a result's text without the exit code, which the heading has."""
+    """Return a result's text without its last line on how the command ended, which the heading says."""
     output, _, status = result.text.rpartition("\n")
-    return output if status == f"[exit {result.exit_code}]" else result.text
+    return output if status == f"[exit {result.exit_code}]" or is_left_running(result) else result.text
 
 
 def call_heading(call: Call, result: ToolResult, whole: bool = False) -> RenderableType:
@@ -194,6 +235,10 @@ def call_heading(call: Call, result: ToolResult, whole: bool = False) -> Rendera
         what = script[0]
     if not result.ok:
         note = "not done"
+    elif is_left_running(result):
+        note = "running in the background"
+    elif result.tool == "ask":
+        note = one_line(answer_in(result), 200)
     elif result.command is not None:
         note = " · ".join(
             filter(None, [exit_words(result.exit_code), duration(result.seconds), _diff_size(result.diff)])
@@ -206,7 +251,8 @@ def call_heading(call: Call, result: ToolResult, whole: bool = False) -> Rendera
         note = f"lines {result.read[0].first}-{result.read[0].last}"
     else:
         note = "no matches" if result.text == "No matches." else counted(len(lines_of(result.text)), "line")
-    return Group(_heading(call.name, what, note, result.ok and not result.exit_code), *body)
+    went_well = result.ok and (result.command is None or result.exit_code == 0 or is_left_running(result))
+    return Group(_heading(call.name, what, note, went_well), *body)
 
 
 def _command_lines(call: Call) -> list[str]:
@@ -228,7 +274,7 @@ def _diff_size(text: str) -> str:
     return f"+{signs.count('+')} -{signs.count('-')}" if "+" in signs or "-" in signs else ""
 
 
-def diff(text: str, most: int | None = None, wrap: bool = False) -> RenderableType:
+def diff(text: str, most: int | None = None, wrap: bool = False, hint: str = "") -> RenderableType:
     lines, rows = lines_of(text), []
     old = new = 0
     in_hunk = False
@@ -255,7 +301,7 @@ def diff(text: str, most: int | None = None, wrap: bool = False) -> RenderableTy
         elif line.startswith(("GIT binary", "Binary files", "new mode", "deleted file", "rename from", "[…")):
             rows.append(row(f"      {line}", "dim"))
     if most and len(lines) > most:
-        rows.append(row(f"      … {counted(len(lines) - most, 'more line')}", "dim italic"))
+        rows.append(row(f"      … {counted(len(lines) - most, 'more line')}{hint}", "dim italic"))
     return Group(*rows)
 
 
@@ -276,12 +322,12 @@ def fold_words(event: SubgoalClosed) -> str:
     return f"{before} tokens, to fold when that pays" if event.folds_later else f"kept raw, {before} tokens"
 
 
-def tidied(event: Tidied) -> Text:
+def tidied(event: Tidied) -> RenderableType:
     numbers = [number for number, _ in event.summaries]
     span = f"subgoals {numbers[0]}–{numbers[-1]}" if numbers[1:] else f"subgoal {numbers[0]}" if numbers else ""
     sizes = f"the prompt went from {tokens(event.tokens_before)} to {tokens(event.tokens_after)} tokens"
     done = f"Folded {span}" if span else "Let go of old code"
-    return plain(f"  {done}; {sizes}. {one_line(event.left, 200)}".rstrip(), "dim")
+    return indented(plain(f"{done}; {sizes}. {one_line(event.left, 200)}".rstrip(), "dim"))
 
 
 def status_mark(report: Report) -> str:
@@ -291,7 +337,15 @@ def status_mark(report: Report) -> str:
 def card_rows(report: Report, facts: Facts, history: History) -> list[Row]:
     """Return a subgoal's card for a person: the rows of its summary, and the failures, as in the state of the work."""
     said = [each for each in report_rows(report) if each != ("Status", "done")]
+    switched = _only_switched(history.current.changed, history.current.results)
+    facts = replace(facts, changed=tuple(each for each in facts.changed if each.path not in switched))
     return [*said, *fact_rows(facts, history), *failures(facts.tests)]
+
+
+def _only_switched(changes: Iterable[FileChange], events: Iterable[Event]) -> set[str]:
+    """Return the paths among the changes that nothing changed but git, as it went to another branch."""
+    switched = Counter(path for event in events if isinstance(event, ToolResult) for path in event.switched)
+    return switched.keys() - (Counter(change.path for change in changes) - switched).keys()
 
 
 def failures(tests: Tests | None) -> list[Row]:
@@ -316,17 +370,17 @@ def passed_over(history: History) -> str:
     return f"{numbers}. {first_few([one_line(each.title, 50) for each in unseen], 3, '; ')}"
 
 
-def closed(event: SubgoalClosed, title: str, history: History, boxed: bool) -> RenderableType:
+def closed(event: SubgoalClosed, label: str, history: History, boxed: bool) -> RenderableType:
     size = fold_words(event)
     good = event.report.status in (None, "done")
-    mark = f"{status_mark(event.report)} {event.number}."
+    title = f"{status_mark(event.report)} {label}"
     rows = [each for each in card_rows(event.report, event.facts, history) if each != ("Status", "failed")]  # marked
     if event.last_step == LastStep.IS_THE_ANSWER:  # the check stands just above, with its failures
         rows = [each for each in rows if each not in failures(event.facts.tests)]
     if not (boxed and rows):
         outcome = f": {event.report.outcome}" if event.report.outcome else ""
         lines = as_lines(each for each in rows if each[0] != "Outcome")
-        return Group(plain(f"  {mark} {title}{outcome} ({size})", "dim"), *(indented(plain(each), 4) for each in lines))
+        return Group(plain(f"  {title}{outcome} ({size})", "dim"), *(indented(plain(each), 4) for each in lines))
     labels = ["", *(label for label, _ in rows)]
     rows = [("" if label == above else label, text) for (label, text), above in zip(rows, labels, strict=False)]
     saved = (
@@ -336,7 +390,7 @@ def closed(event: SubgoalClosed, title: str, history: History, boxed: bool) -> R
     )
     card = Panel(
         pairs(rows),
-        title=row(f"{mark} {title}", "green" if good else "red"),
+        title=row(title, "green" if good else "red"),
         subtitle=row(size + saved, "cyan"),
         title_align="left",
         subtitle_align="right",
@@ -350,8 +404,20 @@ def history(event: Notice) -> RenderableType:
     return indented(Group(heading, plain("\n".join(lines_of(event.text)[2:-1]), "dim")))
 
 
+def proof_words(event: Checked) -> str:
+    """Word a run of new tests on the starting code, where a failure is good news. Any other run gives ""."""
+    if event.purpose != "proof" or event.exit_code is None:
+        return ""
+    if event.exit_code == 0:
+        return "they pass without the change too"
+    count = len(event.tests.failed) if event.tests else 0
+    return "1 fails there, as it should" if count == 1 else f"{count or 'they'} fail there, as they should"
+
+
 def checked(event: Checked, before: Checked | None = None) -> RenderableType:
     """Show a run of the check, less the failures that the run just `before` it showed."""
+    if proof := proof_words(event):
+        return _heading(check_words(event), one_line(event.command, 200), proof, True)
     note = f"{exit_words(event.exit_code)} · {duration(event.seconds)}"
     heading = _heading(check_words(event), one_line(event.command, 200), note, event.exit_code == 0)
     shown = failures(before.tests) if before and event.purpose != "user" else []
@@ -394,15 +460,26 @@ def result_lists(event: Result, most: int, quoted: Callable[[str], str] | None =
     return rows
 
 
-def result(event: Result) -> RenderableType:
-    lines = [
-        Text(),
-        Text.assemble((event.outcome, _OUTCOME_STYLES.get(event.outcome, "bold red")), ": ", plain(event.reason)),
-    ]
-    lines += [plain(line) for line in as_lines(result_lists(event, 6))]
-    if not event.files_changed:
-        lines.append(plain("No files changed."))
-    lines += [plain(f"Committed as {event.commit[:10]}.")] if event.commit else []
+def verdict(event: Result, turn: Sequence[Event] = ()) -> RenderableType:
+    """Show how a turn ended, and what it changed. `turn` has the events that led there."""
+    switched = _only_switched((each for step in turn if isinstance(step, Checkpoint) for each in step.changed), turn)
+    own = replace(
+        event,
+        files_changed=tuple(path for path in event.files_changed if path not in switched),
+        test_files_changed=tuple(path for path in event.test_files_changed if path not in switched),
+    )
+    outcome = (event.outcome, _OUTCOME_STYLES.get(event.outcome, "bold red"))
+    lines = [Text.assemble(outcome, ": ", plain(event.reason)), *map(plain, as_lines(result_lists(own, 6)))]
+    if count := len(event.files_changed) - len(own.files_changed):
+        lines.append(plain(f"A switch of branch changed {counted(count, 'file')}."))
+    elif not event.files_changed:
+        was_red = event.outcome == "failed" and event.check and event.check.still_failing
+        hint = " If that was a question, pass --read-only --no-verify." if was_red else ""
+        lines.append(plain(f"No files changed.{hint}"))
+    return Group(*lines, *([plain(f"Committed as {event.commit[:10]}.")] if event.commit else []))
+
+
+def result(event: Result, turn: Sequence[Event] = ()) -> RenderableType:
     totals = f"{counted(event.steps, 'step')} · {duration(event.seconds)} · {usage_words(event.usage)}"
     totals += f" ({full_history_words(event.full_history_cost)})" if event.full_history_cost else ""
-    return Group(*lines, plain(f"{totals} · session {event.session}", "dim"))
+    return Group(Text(), verdict(event, turn), plain(f"{totals} · session {event.session}", "dim"))

@@ -5,6 +5,7 @@ import json
 import select
 import sys
 import termios
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,14 @@ def next_line() -> str:
     while not select.select([sys.stdin], [], [], cancelling.POLL_SECONDS)[0]:
         cancelling.check()
     return sys.stdin.readline()
+
+
+def consult(options: Sequence[str]) -> str:
+    """Return the option that the user picks by its number, or their own words."""
+    numbered = {str(number): option for number, option in enumerate(options, 1)}
+    print(printable("".join(f"  {number}. {text}\n" for number, text in numbered.items())), end="", file=sys.stderr)
+    said = ask("  A number, or your own answer: " if options else "  > ")
+    return numbered.get(said, said)
 
 
 def approve(question: Question) -> Answer:

@@ -37,7 +37,7 @@ def subgoal_steps(log: SessionLog, history: History, number: str, boxed: bool) -
     yield blocks.plain(f"▶ {whole}. {subgoal.title}", "bold cyan")
     yield from _steps(subgoal, history)
     if subgoal.closed:
-        yield blocks.closed(subgoal.closed, subgoal.title, history, boxed)
+        yield blocks.closed(subgoal.closed, f"{whole}. {subgoal.title}", history, boxed)
 
 
 def _steps(subgoal: Subgoal, history: History) -> Iterator[Piece]:

@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 from rich.segment import SegmentLines
 
 from hicode.events import Activity
-from hicode.text.strings import one_line, printable
+from hicode.text.strings import one_line
 from hicode.ui.terminal import blocks
 from hicode.ui.terminal.children import LiveChildren
+from hicode.ui.terminal.footer import footer
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -25,22 +25,11 @@ if TYPE_CHECKING:
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
-def footer(gauges: "Gauges", width: int) -> str:
-    """Write the footer's line. On a narrow screen the subgoal's title gives way first, then the model's name."""
-    used, window, usage = gauges.tokens, gauges.window, gauges.usage
-    context = f"ctx {blocks.tokens(used)}" + (f" {used / window:.0%}" if window else "")
-    cached = f" {usage.cached_tokens / usage.input_tokens:.0%} cached" if usage.input_tokens else ""
-    spent = f"↑{blocks.tokens(usage.input_tokens)} ↓{blocks.tokens(usage.output_tokens)}{cached}"
-    figures = f"{context} · {spent} · {'$?' if usage.cost is None else blocks.money(usage.cost)}"
-    left = blocks.row(one_line(printable(f"{gauges.model} · #{gauges.subgoal} {gauges.goal}"), 200))
-    left.truncate(max(1, width - cell_len(figures) - 4), overflow="ellipsis")
-    return f"{left.plain} · {figures}"
-
-
 class Status:
     def __init__(self, console: Console) -> None:
         self.activity = Activity("starting")
         self.streamed = ""
+        self.reasoning = ""
         self.children = LiveChildren()
         self.gauges: Callable[[], Gauges] | None = None
         self._console = console
@@ -48,7 +37,8 @@ class Status:
         self._region: Live | None = None
 
     def begin(self) -> None:
-        self._started, self.activity, self.streamed = time.monotonic(), Activity("starting"), ""
+        self._started, self.activity = time.monotonic(), Activity("starting")
+        self.streamed = self.reasoning = ""
 
     @contextlib.contextmanager
     def shown(self) -> Iterator[None]:
@@ -73,8 +63,9 @@ class Status:
         """Render the live region without its footer."""
         console, elapsed = self._console, time.monotonic() - self._started
         parts: list[RenderableType] = []
-        if streamed := self.streamed.strip():
-            lines = console.render_lines(blocks.indented(blocks.markdown(streamed[-6000:])), pad=False)
+        if text := (self.streamed.strip() or self.reasoning.strip())[-6000:]:
+            block = blocks.indented(blocks.markdown(text)) if self.streamed.strip() else blocks.reasoning(text)
+            lines = console.render_lines(block, pad=False)
             parts.append(SegmentLines(lines[-max(1, most_streamed_rows) :], new_lines=True))
         elif self.activity.output:
             parts.append(blocks.tail("\n".join(self.activity.output[-2000:].split("\n")[-4:])))

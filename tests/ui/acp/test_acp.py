@@ -75,6 +75,10 @@ class Editor:
         outcome = {"outcome": "selected", "optionId": answer} if answer else {"outcome": "cancelled"}
         return schema.RequestPermissionResponse(outcome=outcome)
 
+    async def create_elicitation(self, message, mode, **_):
+        self.questions.append((message, mode.requested_schema.properties["choice"].enum))
+        return schema.AcceptElicitationResponse(content=self.answers.pop(0))
+
     def _later(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
@@ -391,7 +395,10 @@ def test_files_and_links_in_a_prompt_reach_the_model(start, repo, server):
     )
     assert "compare @notes.txt#L2:2 with @" in sent(server)
     assert '<attached name="notes.txt#L2:2">\nnot saved yet\n</attached>' in sent(server)
-    assert "a b.txt" in sent(server)
+    assert "1\tspaced" in sent(server)
+    assert "attached big.txt, as `read` gives it" in sent(server)
+    assert "2\ttwo" not in sent(server)
+    editor.say(attached((repo / "big.txt").as_uri(), "unsaved " * 9000), script=["No."])
     assert "big.txt is too long to attach" in sent(server)
     with pytest.raises(acp.RequestError, match="has 45,000 characters"):
         editor.say("read", attached("untitled:1", "word " * 9000))
@@ -574,3 +581,20 @@ def test_a_child_has_a_card_and_its_questions_name_it(start):
     assert "Subgoal 1.1: Run this command" in shown(editor.questions[0]["toolCall"])
     assert "Outcome: Three" in shown(editor.card("1.1 count the notes"))
     assert {card["status"] for card in editor.cards} == {"completed"}
+
+
+@pytest.mark.slow
+def test_the_models_question_uses_a_form_if_the_editor_has_them_and_else_buttons(start, server):
+    question = call("ask", question="Which store?", choices=["SQLite", "Redis"])
+    editor = start("--no-verify")
+    editor.answers = ["1", {"choice": "SQLite", "words": "in WAL mode"}]
+    editor.say("go", script=[question, "Done."])
+    assert "The user answers: Redis" in sent(server)
+    forms = schema.ElicitationCapabilities(form=schema.ElicitationFormCapabilities())
+    editor.request("initialize", protocol_version=1, client_capabilities=schema.ClientCapabilities(elicitation=forms))
+    editor.new()
+    editor.say("go", script=[question, "Done."])
+    assert editor.questions[-1] == ("Which store?", ["SQLite", "Redis"]) and "SQLite\nin WAL mode" in sent(server)
+    editor.set_mode("yes")
+    editor.say("go", script=[question, "Done."])
+    assert "what you assumed" in sent(server)

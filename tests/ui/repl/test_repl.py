@@ -14,7 +14,7 @@ from tools.testing.terminal import Terminal
 class Repl(Terminal):
     def ready(self):
         """Until an empty prompt stands above the footer."""
-        self.until(lambda: re.search(r"^›\n+[^\n]* ctx [^\n]*\Z", self.text, re.MULTILINE))
+        self.until(lambda: re.search(r"^›\n+[^\n]* context [^\n]*\Z", self.text, re.MULTILINE))
 
     def enter(self, line, expected):
         self.ready()
@@ -66,7 +66,7 @@ def test_a_whole_conversation(repl, hicode, buggy):
     screen.enter("/model other", "The model is other.")
     screen.enter("/hlep", "Did you mean /help?")
     screen.enter("/help", "Search the history")
-    screen.enter("/new", "other · #1")
+    screen.enter("/new", "other · main · context")
     screen.enter("/subgoals", "No subgoals yet.")
     screen.ready()
     screen.type("\x04")
@@ -108,7 +108,7 @@ def test_plan_mode_and_pins_are_in_sight_after_a_change_of_session(repl, hicode)
     screen.enter("look", "Seen.")
     screen.enter("/pin keep the API", "1  keep the API")
     screen.enter("/plan", "Plan mode")
-    screen.enter("/new", "#1")
+    screen.enter("/new", "› /new")
     screen.enter("/resume", "Enter chooses")
     screen.type("\r")
     screen.see("Pinned:")
@@ -150,9 +150,9 @@ def test_input(repl, hicode, repo):
 def test_questions(repl, hicode, repo):
     script = [shell("touch a"), shell("touch b"), shell("touch b"), edit("notes.txt", "two", "2"), "Done."]
     screen = repl(script, "--ask")
-    screen.enter("go", "[y] once")
+    screen.enter("go", "❯ 1. Yes, once")
     for asked, answer in enumerate(["not that one", "a", "y"], 1):
-        screen.until(lambda asked=asked: screen.text.count("[y] once") == asked and screen.text.endswith(">"))
+        screen.until(lambda asked=asked: screen.text.count("(--ask is on)") == asked and "Yes, once (y)" in screen.text)
         screen.type(answer + "\r")
     screen.see("Done.")
     assert "They say: not that one" in hicode.prompt() and "2 + 2" in screen.text

@@ -4,14 +4,16 @@ import base64
 import os
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 import threading
 from contextlib import ExitStack
 
 import pytest
-from helpers import is_running, shell, wait_for, write, written_pid
+from helpers import git, is_running, shell, wait_for, write, written_pid
 from test_repl import Repl
-from tools.testing.scripted import Say
+from tools.testing.scripted import Say, call
 
 pytestmark = pytest.mark.slow
 ESC, UP, DOWN, SHIFT_TAB, CTRL_C, CTRL_Z = "\x1b", "\x1b[A", "\x1b[B", "\x1b[Z", "\x03", "\x1a"
@@ -45,7 +47,7 @@ class Live(Repl):
     def holds(self, draft):
         """Until the line is idle, with this in it."""
         shown = re.escape(draft.replace("\n", "\n  "))
-        self.until(lambda: re.search(rf"\n\n› {shown}\n[^\n]* ctx [^\n]*\Z", self.text))
+        self.until(lambda: re.search(rf"\n\n› {shown}\n[^\n]* context [^\n]*\Z", self.text))
 
 
 @pytest.fixture
@@ -148,7 +150,7 @@ def test_the_scrollback_stays_clean_when_narrow_and_after_a_resize(repl, repo):
     (repo / "open").touch()
     screen.until(lambda: "Paragraph 29." in screen.text and "stops" not in screen.text)
     assert re.findall(r"Paragraph \d+\.", screen.text) == rows
-    assert [screen.text.count(once) for once in ("› go", "noted", "› word", " ctx ")] == [1, 1, 1, 1]
+    assert [screen.text.count(once) for once in ("› go", "noted", "› word", " context ")] == [1, 1, 1, 1]
 
 
 def test_ctrl_z_suspends_and_comes_back(hicode, server, repo):
@@ -161,7 +163,7 @@ def test_ctrl_z_suspends_and_comes_back(hicode, server, repo):
             screen.see(f"› {draft}")
             screen.type(CTRL_Z)
             screen.until(lambda: screen.text.endswith("shell>"))
-            assert not screen.screen.cursor.hidden and " ctx " not in screen.text
+            assert not screen.screen.cursor.hidden and " context " not in screen.text
             screen.type("fg\r")
             screen.see(f"› {draft}")
             screen.type("\r")
@@ -279,3 +281,109 @@ def test_closing_the_terminal_ends_the_turn_in_order(repl, hicode, repo):
     wait_for(lambda: not screen.child.isalive())
     assert screen.child.exitstatus == 129 and not is_running(pid)
     assert "interrupted" in hicode.command("sessions").out
+
+
+def test_the_models_question_is_answered_from_the_menu_or_in_words(repl, hicode):
+    question = call("ask", question="Which store?", choices=["SQLite", "Redis"])
+    screen = repl([question, "First.", question, "Second.", question])
+    for keys, answer, reply in [(DOWN + "\r", "Redis", "First."), ("2 files\r", "2 files", "Second.")]:
+        screen.enter("go", "❯ 1. SQLite")
+        screen.type(keys)
+        screen.see(reply)
+        assert hicode.prompt().endswith(f"The user answers: {answer}") and f"> {answer}" in screen.text
+    screen.enter("go", "❯ 1. SQLite")
+    screen.type(ESC)
+    screen.see("Stopped.")
+
+
+def test_ctrl_o_opens_even_what_was_too_long_for_the_model(repl, tmp_path):
+    pager = program(tmp_path, "pager", f"cat > {tmp_path}/part; mv {tmp_path}/part {tmp_path}/paged")
+    screen = repl([shell("seq 20000"), shell("echo short"), "Done."], "--yes", PAGER=pager)
+    screen.enter("go", "Done.")
+    screen.type("\x0f")
+    wait_for(lambda: screen.read() and (tmp_path / "paged").exists())
+    assert (tmp_path / "paged").read_text().split("\n")[:-1] == ["$ seq 20000", *map(str, range(1, 20001))]
+    assert "Ctrl-O" in screen.text
+
+
+def test_a_terminal_that_speaks_kittys_protocol_is_left_as_it_was_found(repl):
+    screen = repl()
+    screen.ready()
+    screen.until(lambda: b"\x1b[?u" in screen.raw)
+    screen.type(f"{ESC}[?0u")
+    screen.until(lambda: b"\x1b[>5u" in screen.raw)
+    screen.type(f"{ESC}[100;5u")  # Ctrl-D
+    assert screen.exit_code() == 0
+    screen.read()
+    assert screen.raw.count(b"\x1b[>5u") == screen.raw.count(b"\x1b[<u")
+    assert screen.raw.count(b"\x1b[>4;1m") == screen.raw.count(b"\x1b[>4m")
+
+
+def test_new_keys_pasted_commands_and_vi(repl, hicode, repo):
+    screen = repl(["One.", "Two.", "Three."], HICODE_VI_KEYS="1")
+    screen.enter(f"a{ESC}[13;2ub{ESC}[I{ESC}[1;5P{ESC}[200~{ESC}[31mc{ESC}[201~", "One.")
+    assert hicode.prompt().endswith("\na\nbc")
+    screen.ready()
+    screen.type(f"{ESC}[200~!touch is the command that fails{ESC}[201~")
+    screen.see("goes to the model as text")
+    screen.type("\r")
+    screen.see("Two.")
+    assert hicode.prompt().endswith("\n!touch is the command that fails") and not (repo / "fails").exists()
+    screen.ready()
+    screen.type(f"keep drop{ESC}")
+    screen.see("normal mode")
+    screen.type("bDx\r")
+    screen.see("Three.")
+    assert hicode.prompt().endswith("\nkeep")
+
+
+def test_the_footer_follows_the_jobs_and_the_branch(repl, repo):
+    screen = repl([call("shell", command=GATE, background=True), "Started."], "--yes")
+    screen.enter("go", "main · 1 job running")
+    screen.ready()
+    git(repo, "switch", "-c", "feature")
+    (repo / "open").touch()
+    screen.see("feature · context")
+    assert "running in the background" in screen.text and "did not finish" not in screen.text
+
+
+def test_a_resume_shows_the_last_turns_and_keeps_the_choices(repl, hicode):
+    screen = repl([f"Answer {number}." for number in range(5)])
+    for number in range(4):
+        screen.enter(f"question {number}", f"Answer {number}.")
+    screen.enter("/model other", "The model is other.")
+    screen.enter("/effort high", "The effort is high.")
+    screen.ready()
+    screen.type("\x04")
+    assert screen.exit_code() == 0
+    hicode.model = hicode.model[:2]
+    screen = repl([], "-c")
+    screen.see("other · high effort")
+    assert re.findall(r"question \d|Answer \d", screen.text) == [
+        f"{word} {number}" for number in (1, 2, 3) for word in ("question", "Answer")
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux, which wraps its rows anew as pyte does not")
+def test_narrowing_the_window_leaves_one_copy_of_the_draft(hicode, repo, tmp_path):
+    def tmux(*arguments):
+        command = ["tmux", "-u", "-f", "/dev/null", "-L", f"hicode-test-{os.getpid()}", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    def shown():
+        return tmux("capture-pane", "-p", "-S", "-100")
+
+    start = f"seq 60; {shlex.join([sys.executable, '-m', 'hicode', *hicode.model])}"
+    tmux("new-session", "-d", "-x", "120", "-y", "30", "-c", str(repo), start)
+    try:
+        wait_for(lambda: " context " in shown())
+        tmux("send-keys", "-l", f"START {'word ' * 40}")
+        wait_for(lambda: "START" in shown())
+        for columns in (70, 50):
+            tmux("resize-window", "-x", str(columns))
+            wait_for(lambda columns=columns: max(map(len, shown().splitlines())) <= columns)
+            tmux("send-keys", "-l", f" at{columns}")
+            wait_for(lambda columns=columns: f"at{columns}" in "".join(shown().split()))
+        assert shown().count("START") == shown().count(" context ") == 1 and "sandbox:" in shown()
+    finally:
+        tmux("kill-server")

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+from dataclasses import replace
 
 import pytest
 from helpers import FIX, contents, edit, git, shell, write
@@ -11,10 +12,12 @@ from rich.console import Console
 from tools.testing.scripted import call, calls
 
 from hicode.api.assembly import Setup, connect
+from hicode.api.choices import with_choices
 from hicode.api.controls import ControlledSession
 from hicode.errors import UsageError
 from hicode.events import SubgoalOpened
 from hicode.repository.planning import steps_in, steps_of, title_of
+from hicode.session.log import SessionLog
 from hicode.settings import Manner, Settings
 from hicode.text.prompts import notice
 from hicode.ui.slash.commands import Commands
@@ -258,7 +261,7 @@ def test_the_check_can_be_changed_and_turned_off(buggy, user):
 
 
 def test_effort_reaches_the_service_and_survives_a_change_of_model(user, server):
-    assert user("/effort high") == "The effort is high."
+    assert user("/effort high") == "The model is scripted. The effort is high."
     user("/model other")
     user("hello", "Hello.")
     assert (server.requests[-1]["reasoning_effort"], server.requests[-1]["model"]) == ("high", "other")
@@ -356,6 +359,47 @@ def test_one_line_of_shell_runs_unasked(user):
         "!(echo 42)",
         "![ -d . ] && echo 42",
         "!:; echo 42",
+        '!"echo" 42',
+        "!>out echo 42; cat out",
+        "!2>/dev/null echo 42",
     ):
         assert "42 [exit 0]" in user(line)
     assert "not found" in user("!gti status")
+
+
+def test_jobs_are_listed_shown_and_stopped(user, hicode):
+    jobs = [call("shell", command=f"echo up-{number}; sleep 300", background=True) for number in (1, 2)]
+    user("serve", calls(*jobs), "Started.")
+    assert "2 echo up-2; sleep 300" in user("/jobs") and user("/jobs 1") == "up-1"
+    assert "Stopped job 1" in user("/jobs stop 1") and user.session.gauges().jobs == 1
+    with pytest.raises(UsageError, match="No job 1"):
+        user("/jobs stop 1")
+    user("/jobs stop")
+    assert "No job is running" in user("/jobs")
+    user("and now?", "Seen.")
+    assert hicode.prompt().count("stopped your background job") == 2
+
+
+def test_status(repo, start):
+    write(repo, {"AGENTS.md": "Be brief."})
+    servers = {"docs": {"command": "x"}, "old": {"command": "x", "disabled": True}}
+    shown = start(effort="low", verify="make", no_verify=False, deny=("rm",), mcp_servers=servers)("/status")
+    for part in ("on main", "scripted, at low effort", "denied: rm", "Check make", "Rules AGENTS.md", "old (off)"):
+        assert part in shown
+
+
+def test_a_model_is_picked_from_the_providers_list_and_kept_for_a_resume(user, server):
+    before, warnings = user.session.setup.settings, []
+    assert "/model NAME" in user("/model")
+    server.pages["/v1/models"] = {"data": [{"id": "text-embedding"}, {"id": "larger"}, {"id": None}, 3]}
+    assert user.session.offered_models() == ["larger"]
+    user("/model", choices=["larger"])
+    user("/effort high")
+
+    def resumed(settings, *flags):
+        kept = with_choices(settings, SessionLog(user.session.log_file.parent), warnings.append, flags)
+        return kept.model, kept.effort
+
+    assert resumed(before) == ("larger", "high") and resumed(before, "model") == ("scripted", "high")
+    assert resumed(replace(before, base_url="http://127.0.0.1:1/v1"), "effort") == ("scripted", None)
+    assert warnings == []
