@@ -39,7 +39,8 @@ def _last_switch(location: Location, since: float) -> tuple[str, set[Edit]]:
     """Returns where git's last switch of branch went and what that did to the files, if it came after this time."""
     if not location.git_folders:
         return "", set()
-    log = quick_git(location.root, "reflog", "-n", "20", "--date=unix", "--format=%H %gd %gs").stdout
+    form = "--no-show-signature", "--date=unix", "--format=%H %gd %gs"
+    log = quick_git(location.root, "reflog", "-n", "20", *form).stdout
     for move, earlier in pairwise(log.decode(errors="replace").splitlines()):
         found = re.fullmatch(r"(\w+) HEAD@\{(\d+)\} checkout: moving from \S+ to (.+)", move)
         if found and int(found[2]) >= int(since):

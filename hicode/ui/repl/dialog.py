@@ -37,7 +37,7 @@ class Dialog:
         purpose = ConditionalProcessor(AfterInput(lambda: self._picker.own_words, "class:dim"), is_empty)
         typed = Window(
             BufferControl(self._typed, [purpose]),
-            get_line_prefix=lambda *_: "  > ",
+            get_line_prefix=lambda _, wraps: "    " if wraps else "  > ",
             wrap_lines=True,
             height=lambda: None if self._typed.text or self._picker.own_words else 0,
             dont_extend_height=True,

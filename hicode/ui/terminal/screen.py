@@ -153,7 +153,7 @@ class Screen:
                 if rest.strip() and (event.calls or self._answers):
                     yield self._prose(rest)
             case events.ToolResult(tool="ask", ok=True) if self._answers and not self._transcript:
-                yield blocks.plain(f"  > {blocks.answer_in(event)}")  # the question stands just above
+                yield blocks.indented(blocks.plain(f"> {blocks.answer_in(event)}"))  # the question stands just above
             case events.ToolResult() if (reply := self._history.step.reply) and (
                 event.tool not in ("subgoal", "delegate") or not event.ok
             ):

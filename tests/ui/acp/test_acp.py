@@ -49,7 +49,9 @@ class Editor:
             )
         reader = asyncio.StreamReader(limit=1 << 24)
         self._copying = asyncio.create_task(self._copy(reader))
-        self._agent = acp.connect_to_agent(self, self.process.stdin, reader, observers=[self._note])
+        self._agent = acp.connect_to_agent(
+            self, self.process.stdin, reader, observers=[self._note], use_unstable_protocol=True
+        )
         return await self._agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
 
     async def _copy(self, reader):

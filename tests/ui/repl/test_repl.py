@@ -136,7 +136,7 @@ def test_input(repl, hicode, repo):
         assert len(hicode.server.requests) == number
         screen.type("\r")
         screen.see(f"Reply {number}.")
-        assert hicode.server.requests[-1]["messages"][-1]["content"] == sent
+        assert hicode.server.requests[-1]["messages"][-1]["content"].partition("\n\n<hicode>")[0] == sent
     screen.ready()
     screen.type("\x12two")
     screen.see("search")
