@@ -124,7 +124,7 @@ class ControlledSession(Session):
 
     def servers(self) -> dict[str, str]:
         """Says how each MCP server stands."""
-        return self._repository.server_states()
+        return self._repository.servers.states()
 
     def stored_output(self, name: str) -> Path:
         """Returns the file that has the whole of an output that was cut."""

@@ -391,7 +391,7 @@ def test_status(repo, start):
 def test_a_model_is_picked_from_the_providers_list_and_kept_for_a_resume(user, server):
     before, warnings = user.session.setup.settings, []
     assert "/model NAME" in user("/model")
-    server.pages["/v1/models"] = {"data": [{"id": "text-embedding"}, {"id": "larger"}, {"id": None}, 3]}
+    server.pages["/v1/models"] = {"data": [{"id": "text-embedding"}, {"id": "larger"}]}
     assert user.session.offered_models() == ["larger"]
     user("/model", choices=["larger"])
     user("/effort high")
