@@ -10,5 +10,23 @@ class ToolError(Exception):
 
 
 def how_to_install(extra: str) -> str:
-    """Says how to get one of the package's extras, by either way of installing."""
-    return f"In hicode's checkout, run: uv tool install '.[{extra}]' (or pip install '.[{extra}]')"
+    """Says how to add an extra's packages to this very installation, which may have come from no checkout."""
+    import re
+    import shlex
+    import sys
+    from importlib import metadata
+
+    try:
+        installed = metadata.distribution("hicode")
+    except metadata.PackageNotFoundError:
+        return f"In hicode's checkout, run: pip install '.[{extra}]'"
+    packages = [
+        each.partition(";")[0].strip() for each in installed.requires or () if re.search(f"== .{extra}.$", each)
+    ]
+    if "/pipx/" in sys.prefix:
+        installer = ["pipx", "inject", "hicode"]
+    elif (installed.read_text("INSTALLER") or "").strip() == "uv":
+        installer = ["uv", "pip", "install", "--python", sys.executable]
+    else:
+        installer = [sys.executable, "-m", "pip", "install"]
+    return f"Run: {shlex.join([*installer, *packages])}"

@@ -276,6 +276,7 @@ class ToolResult(Event):
     diff: str = ""
     tests: Tests | None = None
     pictures: tuple[Picture, ...] = ()
+    switched: tuple[str, ...] = ()  # files that changed only because git went to another branch or commit
 
 
 @dataclass(frozen=True)
@@ -492,6 +493,7 @@ class Info(Event):
     type = "info"
     text: str
     warning: bool = False
+    chosen: dict[str, str] | None = None  # the user's model and effort from here on, which a resume keeps
 
 
 @dataclass(frozen=True)
@@ -597,4 +599,12 @@ class ChildActivity:
     steps: int
 
 
-Live = TextDelta | Activity | ChildActivity
+@dataclass(frozen=True)
+class ReasoningDelta:
+    """More of the model's reasoning, if the `show_reasoning` setting is on. It is shown live, and never stored."""
+
+    type: ClassVar[str] = "reasoning_delta"
+    text: str
+
+
+Live = TextDelta | ReasoningDelta | Activity | ChildActivity

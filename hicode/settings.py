@@ -52,6 +52,8 @@ class Settings:
     api: Api | None = None
     local: bool = False
     effort: Effort | None = None
+    show_reasoning: bool = False
+    vi_keys: bool = False
     tool_calls: Literal["auto", "native", "json"] = "auto"
     context_window: Annotated[int, Field(ge=1024)] | None = None
     memory: MemoryMode | None = None  # None means hierarchical, or the mode of the session being resumed

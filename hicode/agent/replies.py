@@ -18,7 +18,7 @@ from hicode.agent.meter import Meter
 from hicode.agent.pictures import Pictures
 from hicode.cancelling import GaveUp, Stop
 from hicode.errors import UsageError
-from hicode.events import Activity, Call, Info, Reply, TextDelta, Usage
+from hicode.events import Activity, Call, Info, ReasoningDelta, Reply, TextDelta, Usage
 from hicode.memory.budget import ASSUMED_WINDOW, Budget
 from hicode.memory.tokens import Gauge
 from hicode.messages import Opening, Prompt, ToolSpec
@@ -255,7 +255,7 @@ class Replies:
     def _streamed(self) -> Completion:
         """Asks the model in another thread, so that this one can stop at once, and passes its pieces to listeners."""
         model, prompt, tools = self.model, self._prompt(), self._tools
-        pieces: SimpleQueue[str | Usage | Activity | None] = SimpleQueue()
+        pieces: SimpleQueue[str | Usage | Activity | ReasoningDelta | None] = SimpleQueue()
         self.cache.note_start()
         pending = cancelling.in_background(lambda: model.complete(prompt, tools, pieces.put))
         pending.add_done_callback(lambda _: pieces.put(None))
@@ -264,7 +264,7 @@ class Replies:
             while (piece := cancelling.next_in(pieces)) is not None:
                 if isinstance(piece, Usage):
                     usage = piece
-                elif isinstance(piece, Activity):
+                elif isinstance(piece, Activity | ReasoningDelta):
                     self._journal.tell(piece)
                 else:
                     shown += piece

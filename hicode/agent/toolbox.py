@@ -28,6 +28,7 @@ class Output:
     tests: Tests | None = None
     ok: bool = True
     pictures: tuple[Picture, ...] = ()
+    switched: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

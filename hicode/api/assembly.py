@@ -35,7 +35,7 @@ from hicode.models.rungs import on_rung, rung_name, rungs_of, vet_ladder
 from hicode.models.tokenizer import cached_tokenizer
 from hicode.repository.environment import Repository
 from hicode.session.changes import Changes
-from hicode.session.context import Context
+from hicode.session.context import Asker, Context
 from hicode.session.journal import Journal, Listener
 from hicode.session.log import SessionLog
 from hicode.session.past.archive import Archive
@@ -66,6 +66,7 @@ class Setup:
     manner: Manner = field(default_factory=Manner)
     notes: Sequence[Info] = ()  # for the user, before all else
     inbox: Inbox = field(default_factory=Inbox)  # its messages reach the model before its next reply
+    asker: Asker | None = None
 
 
 @dataclass(frozen=True)
@@ -268,7 +269,7 @@ def _repository(
     scratch = None if settings.read_only else closing.enter_context(scratch_folder(log.id, location.root))
     approval = Approval(settings, sandbox, _masking(setup.approver, journal) if setup.approver else None)
     files = Files(location, protected, scratch, secrets.credentials.is_hidden, approval.withholds)
-    context = Context(files, shell, journal, changes, budget, approval, secrets)
+    context = Context(files, shell, journal, changes, budget, approval, secrets, setup.asker)
     parts = archive, servers, setup.manner, close_subgoal
     if not settings.is_guided:
         return Repository(settings, context, *parts)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from hicode.check.cases import by_test
-from hicode.events import Checked, Tests
+from hicode.events import Checked, Tests, ToolResult
 from hicode.text.strings import counted, first_few, one_line
 
 MOST_ERRORS, LONGEST_ERROR, LONGEST_NAME = 3, 110, 120
@@ -24,6 +24,12 @@ def check_words(checked: Checked) -> str:
 
 def exit_words(exit_code: int | None) -> str:
     return "did not finish" if exit_code is None else f"exit {exit_code}"
+
+
+def is_left_running(event: ToolResult | Checked) -> bool:
+    """Says whether a command became a background job."""
+    last_line = event.text.rpartition("\n")[2] if isinstance(event, ToolResult) else ""
+    return event.exit_code is None and last_line.startswith("[running in the background")
 
 
 def tests_words(tests: Tests) -> str:

@@ -11,6 +11,7 @@ from hicode.errors import ToolError, how_to_install
 from hicode.mcp import config, schemas
 from hicode.messages import EXTERNAL, ToolSpec
 from hicode.settings import Settings
+from hicode.text.strings import counted
 
 if TYPE_CHECKING:
     from hicode.mcp.connection import Connection
@@ -44,6 +45,13 @@ class Servers:
     @property
     def pending(self) -> bool:
         return bool(self._unstarted or self._starting)
+
+    def states(self) -> dict[str, str]:
+        """Says how each configured server stands."""
+        tools = [each.server for each in self.tools.values()]
+        states = {name: "off" if _is_disabled(each) else "failed" for name, each in self._settings.mcp_servers.items()}
+        states |= dict.fromkeys([*self._unstarted, *self._starting], "starts with the next message")
+        return states | {name: counted(tools.count(name), "tool") for name in self.connected.keys() - self._given_up}
 
     def connect(self) -> None:
         """Connects to all servers at once, reporting and leaving out any that fails.

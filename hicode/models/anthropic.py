@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hicode.events import Call, Usage
+from hicode.events import Call, ReasoningDelta, Usage
 from hicode.messages import Message
 from hicode.models.base import Completion, ProviderError, Tell
 from hicode.models.failures import is_cut_off
@@ -45,7 +45,7 @@ def body(request: Request) -> dict[str, Any]:
         ],
         "messages": turns,
         "stream": True,
-        **_thinking_fields(request.model, request.effort),
+        **_thinking_fields(request.model, request.effort, request.shows_reasoning),
     }
 
 
@@ -55,7 +55,7 @@ def nearest_effort(model: str, effort: str | None) -> str | None:
     return "low" if effort == "minimal" or (effort == "none" and must_think) else effort
 
 
-def _thinking_fields(model: str, effort: str | None) -> dict[str, Any]:
+def _thinking_fields(model: str, effort: str | None, is_shown: bool) -> dict[str, Any]:
     """Returns the request's fields that set how hard this model thinks."""
     level = {"output_config": {"effort": "low" if effort == "none" else effort}} if effort else {}
     if _NARRATES.search(model):
@@ -63,11 +63,12 @@ def _thinking_fields(model: str, effort: str | None) -> dict[str, Any]:
         return {"thinking": {"type": "between_tools"} if is_off else {"type": "adaptive", "display": "updates"}} | level
     if effort == "none":
         return {"thinking": {"type": "disabled"}}
-    return {"thinking": {"type": "adaptive"}} | level if effort else {}
+    display = {"display": "summarized"} if is_shown else {}
+    return {"thinking": {"type": "adaptive"} | display} | level if effort else {}
 
 
 def headers(body: dict[str, Any]) -> dict[str, str]:
-    return UPDATES_BETA if "display" in body.get("thinking", {}) else {}
+    return UPDATES_BETA if body.get("thinking", {}).get("display") == "updates" else {}
 
 
 def narrates(body: dict[str, Any]) -> bool:
@@ -115,6 +116,8 @@ def read(events: Iterator[dict[str, Any]], tell: Tell) -> Completion:
                     blocks[index][field] = (blocks[index].get(field) or "") + delta[field]
                 if field == "text":
                     tell(delta["text"])
+                elif field == "thinking":
+                    tell(ReasoningDelta(delta["thinking"]))
                 arguments[index] = arguments.get(index, "") + delta.get("partial_json", "")
             case "message_delta":
                 stop = event["delta"].get("stop_reason") or stop

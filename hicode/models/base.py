@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, runtime_checkable
 
-from hicode.events import Activity, Call, Usage
+from hicode.events import Activity, Call, ReasoningDelta, Usage
 from hicode.messages import Prompt, ToolSpec
 
 # Is called as a reply streams in, with each piece of text and the latest token count, which a failure does not undo.
 # A slow model in this process also says how far it has come.
-Tell = Callable[[str | Usage | Activity], None]
+Tell = Callable[[str | Usage | Activity | ReasoningDelta], None]
 REFUSAL = "The model or its service refused to go on"
 
 

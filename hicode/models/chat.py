@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hicode.events import Call, Usage
+from hicode.events import Call, ReasoningDelta, Usage
 from hicode.messages import Message
 from hicode.models.anthropic import CACHED
 from hicode.models.base import Billed, Completion, Declined, ProviderError, Tell
@@ -58,6 +58,8 @@ def read(events: Iterator[dict[str, Any]], tell: Tell) -> Completion:
                 raise explain(None, choice["error"], {}, "the key")
             delta = choice.get("delta") or choice.get("message") or {}
             is_refusal |= bool(delta.get("refusal"))
+            if thought := _thought_in(delta):
+                tell(ReasoningDelta(thought))
             if piece := _text(delta.get("content") or delta.get("refusal") or ""):
                 text += piece
                 tell(piece)
@@ -87,6 +89,13 @@ def read(events: Iterator[dict[str, Any]], tell: Tell) -> Completion:
     if "reasoning_details" in replay or "reasoning_content" in replay:  # "reasoning" then only repeats them
         replay.pop("reasoning", None)
     return Completion(text, made, usage, cut_off, replay or None, thinking)
+
+
+def _thought_in(delta: dict[str, Any]) -> str:
+    """Returns a delta's reasoning once, though a service may repeat it in several fields."""
+    parts = delta["content"] if isinstance(delta.get("content"), list) else []
+    plain = (delta[field] for field in REASONING_FIELDS if delta.get(field) and isinstance(delta[field], str))
+    return next(plain, "".join(_text(part.get("thinking") or "") for part in parts))
 
 
 def _add_reasoning_part(details: list[dict[str, Any]], part: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from hicode.events import Activity, Usage
+from hicode.events import Activity, ReasoningDelta, Usage
 from hicode.messages import ToolSpec
 from hicode.models.base import Tell
 
@@ -12,6 +12,7 @@ _TAG = "think(?:ing)?"
 _THOUGHT = re.compile(
     rf"(?P<code>{_CODE})|<{_TAG}>.*?</{_TAG}>\s*|^[ \t]*<{_TAG}>.*|(?P<end></{_TAG}>\s*)", re.S | re.M
 )
+_OPENING_THOUGHT = re.compile(rf"\s*<{_TAG}>(.*?)(?:</{_TAG}>|</?[a-z]*\Z|\Z)", re.S)
 
 
 def without_thinking(text: str) -> str:
@@ -26,14 +27,17 @@ def without_thinking(text: str) -> str:
 
 
 def hiding_thinking(tell: Tell) -> Tell:
-    """Passes a stream on without its reasoning. What may be the start of a tag waits for the next piece."""
-    written = shown = ""
+    """Passes a stream on with its reasoning set apart. What may be the start of a tag waits for the next piece."""
+    written = shown = thought = ""
 
-    def pass_on(piece: str | Usage | Activity) -> None:
-        nonlocal written, shown
+    def pass_on(piece: str | Usage | Activity | ReasoningDelta) -> None:
+        nonlocal written, shown, thought
         if not isinstance(piece, str):
             return tell(piece)
         written += piece
+        if (opening := _OPENING_THOUGHT.match(written)) and len(opening[1]) > len(thought):
+            tell(ReasoningDelta(opening[1][len(thought) :]))
+            thought = opening[1]
         visible = without_thinking(written)
         before, bracket, rest = visible.rpartition("<")
         if bracket and "thinking".startswith(rest.removeprefix("/")):

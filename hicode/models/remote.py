@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from hicode.errors import UsageError
-from hicode.events import Usage
+from hicode.events import ReasoningDelta, Usage
 from hicode.messages import Message, Prompt, ToolSpec
 from hicode.models import anthropic, chat, constrained, efforts, prices, prose, responses
 from hicode.models.base import Adapted, Completion, Final, ProviderError, RefusedSetting, StaleReasoning, Tell
@@ -124,10 +124,11 @@ class RemoteModel:
 
     def complete(self, prompt: Prompt, tools: Sequence[ToolSpec], tell: Tell) -> Completion:
         self.load()
+        tell = tell if self._settings.show_reasoning else _without_reasoning(tell)
         try:
             if self._as_json:
                 text, schema = constrained.as_text(prompt, tools), constrained.schema(tools, prompt)
-                return constrained.from_text(self._send(text, (), _telling_usage_only(tell), schema))
+                return constrained.from_text(self._send(text, (), _without_text(tell), schema))
             completion = self._send(prompt, tools, prose.hiding_thinking(tell))
         except ProviderError as error:
             if self._adapt(error, prompt):
@@ -245,11 +246,13 @@ class RemoteModel:
         messages = tuple(self._with_valid_replay(each, preamble) for each in prompt.messages)
         prompt = replace(prompt, messages=messages, reply_tokens=self._reply_tokens(prompt))
         request = Request(self._provider, endpoint.model, prompt, tools, self._effort, schema, self._refused_fields)
+        request = replace(request, shows_reasoning=self._settings.show_reasoning)
         wire = WIRES[endpoint.api]
         body = {name: value for name, value in wire.body(request).items() if name not in self._refused_fields}
         if "max_tokens" in body:
             body["max_tokens"] = self._asked_for = min(body["max_tokens"], self._longest_reply or body["max_tokens"])
         body |= overrides or {}
+        tell = _without_reasoning(tell) if anthropic.narrates(body) else tell  # its notes become the reply's text
         if self.cuts_silently:
             _shed_reasoning(body, prompt, self.hard_window() or self._settings.context_window or OLLAMA_DEFAULT_WINDOW)
         completion = wire.read(self._transport.stream(wire.PATH, body, anthropic.headers(body), request.is_deep), tell)
@@ -282,8 +285,12 @@ def _fingerprint(prompt: Prompt, tools: Sequence[ToolSpec]) -> str:
     return hashlib.sha256(json.dumps([prompt.system, *map(vars, tools)]).encode()).hexdigest()[:16]
 
 
-def _telling_usage_only(tell: Tell) -> Tell:
-    return lambda piece: tell(piece) if isinstance(piece, Usage) else None
+def _without_text(tell: Tell) -> Tell:
+    return lambda piece: tell(piece) if isinstance(piece, Usage | ReasoningDelta) else None
+
+
+def _without_reasoning(tell: Tell) -> Tell:
+    return lambda piece: None if isinstance(piece, ReasoningDelta) else tell(piece)
 
 
 def _shed_reasoning(body: dict[str, Any], prompt: Prompt, window: int) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hicode.events import Call, Usage
+from hicode.events import Call, ReasoningDelta, Usage
 from hicode.messages import Message
 from hicode.models.base import Completion, Declined, Flawed, ProviderError, Tell
 from hicode.models.failures import explain, is_cut_off
@@ -33,9 +33,11 @@ def body(request: Request) -> dict[str, Any]:
         "store": False,
         "prompt_cache_key": cache_key(prompt),
     }
+    reasoning = {"effort": request.effort} if request.effort else {}
     if not request.model.startswith(("gpt-4", "gpt-3")):  # models that do not reason refuse it
         result["include"] = ["reasoning.encrypted_content"]
-    return result | ({"reasoning": {"effort": request.effort}} if request.effort else {})
+        reasoning |= {"summary": "auto"} if request.shows_reasoning else {}
+    return result | ({"reasoning": reasoning} if reasoning else {})
 
 
 def _items(message: Message) -> list[dict[str, Any]]:
@@ -65,6 +67,10 @@ def read(events: Iterator[dict[str, Any]], tell: Tell) -> Completion:
             case "response.output_text.delta" | "response.refusal.delta":
                 tell(gap + event["delta"])
                 gap = ""
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                tell(ReasoningDelta(event["delta"]))
+            case "response.reasoning_summary_part.done":
+                tell(ReasoningDelta("\n\n"))
             case "response.output_item.done":
                 items.append(event["item"])
                 gap = "\n\n" if _text(event["item"]) else gap

@@ -60,7 +60,7 @@ def _require_usable(rung: Settings) -> None:
 def _require_known(rung: Settings) -> None:
     """Looks for the model in the service's list. Lists leave out aliases, so a missing one is asked for a word."""
     place = endpoint.resolve(rung)
-    listed = _listed_models(place)
+    listed = listed_models(place)
     if listed is None or not place.model or place.model in listed:
         return
     model = RemoteModel(place, replace(rung, effort=None, tool_calls="native"))
@@ -75,7 +75,7 @@ def _require_known(rung: Settings) -> None:
             raise UsageError(f"{model.name} cannot be used. {error}{hint}") from None
 
 
-def _listed_models(place: endpoint.Endpoint) -> list[str] | None:
+def listed_models(place: endpoint.Endpoint) -> list[str] | None:
     """Returns the names that a service lists: none if it refuses or is away, and None if it keeps no list."""
     path = "/v1/models?limit=1000" if place.api == "anthropic" else "/models"
     try:

@@ -24,6 +24,7 @@ class Request:
     effort: str | None = None
     schema: dict[str, Any] | None = None
     refused: Collection[str] = ()  # optional fields that this service does not take
+    shows_reasoning: bool = False
 
     @property
     def is_deep(self) -> bool:

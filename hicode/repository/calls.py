@@ -17,7 +17,7 @@ from hicode.session.changes import Reach
 from hicode.session.context import Context
 from hicode.text.masks import PLACEHOLDER
 from hicode.tools.base import Action, as_tool
-from hicode.tools.command_diff import diff_since
+from hicode.tools.command_diff import with_diff
 from hicode.tools.mcp import ExternalTool
 from hicode.workspace.process.commands import only_looks
 
@@ -84,4 +84,4 @@ def run_on_record(context: Context, first_run: FirstRun, action: Action) -> Outp
         output = action.run(context)
     if (now := context.files.location.cwd) != cwd:
         output = replace(output, text=f"{output.text}\n[commands and paths now start from {now}, not {cwd}]")
-    return replace(output, diff=diff_since(start, context.changes, context.journal)) if command else output
+    return with_diff(output, start, context) if command else output

@@ -45,6 +45,7 @@ from hicode.session.context import Context
 from hicode.session.past.archive import Archive
 from hicode.settings import Manner, Settings
 from hicode.text.prompts import notice, section
+from hicode.tools.attachments import attach_files
 from hicode.tools.base import Action
 from hicode.tools.catalogue import CODING_TOOLS
 from hicode.tools.pictures import attach_pictures
@@ -65,7 +66,6 @@ def coding_prompt(
 
 
 class Repository(HookedEnvironment):
-    repair_goal = "Fix regressions"
     offered: Mapping[type[Action], Collection[str]] = dict.fromkeys(CODING_TOOLS, ())  # each without these arguments
     has_brief_lessons = False
 
@@ -149,6 +149,7 @@ class Repository(HookedEnvironment):
     def attach(self, message: str) -> None:
         self.hooks.follow_message()
         attach_pictures(message, self.context)
+        attach_files(message, self.context, self._calls.carry_out)
 
     def next_request(self) -> NextRequest:
         if self.servers.pending:
@@ -179,13 +180,18 @@ class Repository(HookedEnvironment):
         has_state = self._journal.history.mode.fold_to == "summary"
         return "\n".join(self.state(self.context.budget())) if has_state else ""
 
+    def rules_loaded(self) -> list[str]:
+        return self._rules.loaded()
+
     def judge(self) -> Judgement:
         # The Stop hooks come first, so that the check sees their changes.
         if objection := self.hooks.objection(self._journal.history.step.text):
             self.repair_goal = "Do what the Stop hook asks"
             return Judgement("unverified", feedback=objection, keeps_earlier_answer=True)
-        self.repair_goal = type(self).repair_goal
-        return self.verifier.judge()
+        judgement = self.verifier.judge()
+        if judgement.feedback:
+            self.repair_goal = "Fix regressions" if self._changes.so_far() else "Fix or explain what already failed"
+        return judgement
 
     def salvage(self, stuck: Stuck) -> Judgement:
         if self._settings.most_attempts == 1:

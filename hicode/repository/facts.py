@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from hicode.check.wording import exit_words, failure_rows, tests_words
+from hicode.check.wording import exit_words, failure_rows, is_left_running, tests_words
 from hicode.events import Checked, Command, Facts, Span, Tests, ToolResult, Tried
 from hicode.memory.card import as_lines, net_changes
 from hicode.memory.history import Subgoal
@@ -65,7 +65,7 @@ def _ran_line(runs: list[_Run]) -> str:
     words = [f"`{run.command}` {_ending(run.event)}" for run in quoted]
     if rest := [run for run in runs if run not in quoted]:
         first, last = rest[0].step, rest[-1].step
-        failed = sum(run.event.exit_code != 0 for run in rest)
+        failed = sum(run.event.exit_code != 0 and not is_left_running(run.event) for run in rest)
         count = counted(len(rest), "other command" if quoted else "long command")
         steps = f"step {last}" if first == last else f"steps {first}-{last}"
         words.append(f"{count} ({steps}" + (f", {failed} failed)" if failed else ")"))
@@ -89,7 +89,7 @@ def _ending(event: ToolResult | Checked) -> str:
     """Says how a command ended. After a pipe the exit code is the last program's, and says nothing of the others."""
     if event.exit_code == 0 and re.search(r"(?<!\|)\|(?!\|)", event.command or ""):
         return "(a pipe hides its exit code)"
-    return exit_words(event.exit_code)
+    return "started in the background" if is_left_running(event) else exit_words(event.exit_code)
 
 
 def joined(spans: Iterable[Span]) -> tuple[Span, ...]:

@@ -51,6 +51,11 @@ class Rules:
         self._announce([each.path for each in documents])
         return standing_sections(documents, self._location)
 
+    def loaded(self) -> list[str]:
+        """Names the files whose instructions are in the prompt."""
+        brought = [self._location.root / entry.source for entry in self._journal.view.entries if entry.kind == "rules"]
+        return [self._location.shown(path) for path in [*sorted(self._standing), *brought]]
+
     def new_turn(self) -> None:
         """Reads the instructions in the prompt again, since the user may have changed or removed them."""
         self._by_folder, self._texts = {}, {}

@@ -1,6 +1,6 @@
 """The parts of a session in a repository that the tools and the check both work with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hicode.memory.budget import Budget
@@ -13,6 +13,9 @@ from hicode.workspace.process.capture import Capture
 from hicode.workspace.process.shell import Shell
 from hicode.workspace.secrets import Secrets
 
+# Puts the model's question and its choices to the user, and returns their answer, or "" if they give none.
+Asker = Callable[[str, Sequence[str]], str]
+
 
 @dataclass(frozen=True)
 class Context:
@@ -23,6 +26,7 @@ class Context:
     budget: Callable[[], Budget]
     approval: Approval
     secrets: Secrets
+    asker: Asker | None = None  # none if nobody is there
 
     @property
     def limit(self) -> int:

@@ -4,6 +4,7 @@ from typing import Any
 
 from hicode.memory.modes import Mode
 from hicode.messages import ToolSpec
+from hicode.tools.ask import AskTool
 from hicode.tools.base import spec_of
 from hicode.tools.edit import EditTool
 from hicode.tools.grep import GrepTool
@@ -12,7 +13,7 @@ from hicode.tools.read import ReadTool
 from hicode.tools.shell import ShellTool
 from hicode.tools.write import WriteTool
 
-CODING_TOOLS = (ShellTool, ReadTool, GrepTool, EditTool, WriteTool)
+CODING_TOOLS = (ShellTool, ReadTool, GrepTool, EditTool, WriteTool, AskTool)
 
 
 def memory_tools(mode: Mode) -> list[Any]:

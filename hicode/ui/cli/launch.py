@@ -7,6 +7,7 @@ from typing import Any
 
 from hicode import settings as configuration
 from hicode.api.assembly import Setup, connect, locate_to_reopen, reopen, settings_for
+from hicode.api.choices import with_choices
 from hicode.errors import UsageError
 from hicode.events import Info
 from hicode.memory.budget import ASSUMED_WINDOW
@@ -28,6 +29,7 @@ def launch(options: dict[str, Any]) -> int:
     else:
         stored, location = None, Location.find(options["folder"])
     settings = _settings(options, location)
+    settings = with_choices(settings, stored, _tell, flags=_flags(options)) if stored else settings
     given = read_task(options["task"], options["task_file"], _tell)
     has_task = bool(given.words or given.document)
     outputs = Outputs(options["json"], options["patch"], options["summary"], options["commit"])

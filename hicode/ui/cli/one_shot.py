@@ -38,6 +38,7 @@ def one_shot(setup: Setup, task: str | None, outputs: Outputs, log: str = "") ->
         setup,
         listeners=[_print_json, screen] if outputs.json else [screen],
         approver=screen.ask if questions.someone_is_there() else None,
+        asker=screen.consult if questions.someone_is_there() and not (setup.settings.yes or outputs.json) else None,
         manner=Manner(committing=outputs.commit, patching=bool(outputs.patch)),
     )
     with signals.cancelling(), ControlledSession(setup) as session:
@@ -59,7 +60,7 @@ def one_shot(setup: Setup, task: str | None, outputs: Outputs, log: str = "") ->
             _print(encode(result))
         elif result.answer:
             _print_answer(result.answer)
-        screen.print(blocks.result(result))
+        screen.print(blocks.result(result, session.this_turn()))
     return result.exit_code
 
 

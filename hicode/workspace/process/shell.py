@@ -50,6 +50,16 @@ class Exit:
     left_processes: bool = False
 
 
+@dataclass(frozen=True)
+class Job:
+    number: int
+    command: str
+    group: int
+    output: Capture
+    follower: threading.Thread
+    started: float
+
+
 class Shell:
     def __init__(
         self,
@@ -65,7 +75,6 @@ class Shell:
         self.folder = location.root  # where the files are that commands see at `root`
         self._location = location
         self._mounts: list[str] = []
-        self._job_groups: list[int] = []
         self._outputs = outputs
         self._keys = keys
         self._secrets = secrets
@@ -73,7 +82,7 @@ class Shell:
         self._program = shutil.which("bash") or "/bin/sh"
         self._end_mark = end_mark
         self._reaper = Reaper(end_mark)
-        self._jobs: list[threading.Thread] = []
+        self._jobs: list[Job] = []
         inherited = environment_without_git().items()
         self.environment = {name: value for name, value in inherited if not any(key in value for key in keys)}
         self.environment |= UNATTENDED | self._reaper.marker
@@ -184,7 +193,6 @@ class Shell:
         """Starts a background job. It ends by itself, by `kill`, or with hicode."""
         capture.store()
         process = self._spawn(command, {})
-        self._job_groups.append(process.pid)
 
         def follow() -> None:
             # A launcher such as `server &` exits at once; the job is whatever still holds the output open.
@@ -199,23 +207,34 @@ class Shell:
 
         job = threading.Thread(target=follow, daemon=True)
         job.start()
+        self._jobs.append(Job(len(self._jobs) + 1, command, process.pid, capture, job, time.monotonic()))
         job.join(1)  # this is long enough to see one that fails to start
-        self._jobs.append(job)
         return process
 
     @property
     def has_jobs(self) -> bool:
-        return any(job.is_alive() for job in self._jobs)
+        return bool(self.jobs)
+
+    @property
+    def jobs(self) -> list[Job]:
+        """The background jobs that are still running."""
+        return [job for job in self._jobs if job.follower.is_alive()]
+
+    def stop_job(self, job: Job) -> None:
+        if job.follower.is_alive() and _signal_group(job.group, signal.SIGTERM):
+            job.follower.join(GRACE_SECONDS)
+        self._reaper.end_all([job.group])
+        job.follower.join(GRACE_SECONDS)
 
     def stop_jobs(self) -> None:
-        self._reaper.end_all(self._job_groups)
+        self._reaper.end_all(job.group for job in self._jobs)
         for job in self._jobs:
-            job.join(GRACE_SECONDS)
+            job.follower.join(GRACE_SECONDS)
 
     def close(self) -> None:
         self._reaper.close()
         for job in self._jobs:
-            job.join(GRACE_SECONDS)
+            job.follower.join(GRACE_SECONDS)
 
     def _spawn(self, command: str, variables: Mapping[str, str], confined: bool = True) -> subprocess.Popen[bytes]:
         sandbox, has_credentials = self.sandbox, self._has_credentials
