@@ -41,6 +41,7 @@ LIMITS = {"max_steps", "max_cost", "max_time"}
 Api = Literal["chat", "responses", "anthropic"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Rung = Annotated[dict[Literal["model", "effort", "price", "context_window"], Any], Field(min_length=1)]
+Host = Annotated[str, Field(pattern=r"^(localhost|(\*\.)?[\w-]+(\.[\w-]+)+|\[[0-9a-fA-F:]+\])(:[1-9][0-9]{0,4})?$")]
 PriceKind = Literal["input", "output", "cache_read", "cache_write"]
 MemoryMode = Literal["hierarchical", "full", "plan-only", "no-summary", "no-recall", "no-summary-no-recall", "masking"]
 
@@ -70,6 +71,7 @@ class Settings:
     read_only: bool = False
     no_sandbox: bool = False
     no_network: bool = False
+    allowed_hosts: tuple[Host, ...] = ()  # if there are none, the network is open
     writable: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
@@ -217,7 +219,11 @@ def _validated(values: dict[str, Any], source: Callable[[str], str]) -> dict[str
             given = read_ladder(value, get_args(Effort)) if name == "ladder" else value
             valid[name] = TypeAdapter(_TYPES[name]).validate_python(given)
         except ValidationError as error:
-            hints = {"base_url": "It should be a URL such as http://localhost:8080/v1", "verify": "Give a command"}
+            hints = {
+                "base_url": "It should be a URL such as http://localhost:8080/v1",
+                "verify": "Give a command",
+                "allowed_hosts": "List hosts such as pypi.org, *.github.com or example.com:443",
+            }
             raise UsageError(
                 f"{source(name)} cannot be {value!r}. {hints.get(name, error.errors()[0]['msg'])}."
             ) from None

@@ -1,29 +1,72 @@
-"""Both sandboxes, for real."""
+"""Each kind of sandbox, for real."""
 
 import os
 import pwd
+import re
+import shlex
 import shutil
+import sys
 import tempfile
+import threading
+import time
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from helpers import CHECKOUT, edit, git, shell, write
+from helpers import CHECKOUT, edit, git, shell, slow_case, write
 
 from hicode import Session
-from hicode.workspace.process import landlock, sandbox
+from hicode.errors import ToolError, UsageError
+from hicode.settings import Settings, changed
+from hicode.ui.cli import doctor
+from hicode.workspace.location import Location
+from hicode.workspace.process import caches, sandbox
 from hicode.workspace.process.commands import writes_git_config
+from hicode.workspace.process.confining import bubblewrap, landlock, srt
+from hicode.workspace.process.confining.kind import Kind, Limits, probe
+from hicode.workspace.process.shell import Exit, Shell
+from hicode.workspace.twin import twin_of
 
 
-@pytest.fixture(params=["bubblewrap", "landlock"])
+@pytest.fixture(params=["bubblewrap", "landlock", slow_case("srt")])
 def kind(request, monkeypatch):
-    if request.param == "landlock":
-        monkeypatch.setattr(sandbox, "_bubblewrap_works", lambda _: False)
-    if not (landlock.available() if request.param == "landlock" else sandbox._bubblewrap_works(True)):
+    if not (landlock.available() if request.param == "landlock" else bubblewrap.works(True)):
         pytest.skip(f"{request.param} does not work here")
+    if request.param != "bubblewrap":
+        monkeypatch.setattr(sandbox, "_bubblewrap_works", lambda _: False)
+    if request.param == "srt":
+        if not all(map(shutil.which, ("srt", "socat", "rg"))):
+            pytest.skip("srt, socat or rg is not installed")
+        monkeypatch.setattr(landlock, "available", lambda: False)
     return request.param
 
 
-bubblewrap_only = pytest.mark.parametrize("kind", ["bubblewrap"], indirect=True)
+not_landlock = pytest.mark.parametrize("kind", ["bubblewrap", slow_case("srt")], indirect=True)
+srt_only = pytest.mark.parametrize("kind", [slow_case("srt")], indirect=True)
+
+
+@pytest.fixture
+def confined(repo, tmp_path, kind):
+    location = Location.find(repo)
+    with (
+        closing(sandbox.Sandbox(location, Settings())) as limits,
+        closing(Shell(location, tmp_path, [], limits, tmp_path / "ended")) as opened,
+    ):
+        assert limits.kind == kind
+        yield opened
+
+
+def ran(opened, command, timeout=60, **variables):
+    capture = opened.capture(10**6)
+    return opened.run(command, capture, timeout, variables), capture.text().strip()
+
+
+def soon(is_so):
+    deadline = time.monotonic() + 20
+    while not is_so() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return is_so()
 
 
 @pytest.fixture
@@ -62,7 +105,7 @@ def test_read_only(hicode, repo, kind):
     assert git(repo, "status", "--short") == ""
 
 
-@bubblewrap_only
+@not_landlock
 @pytest.mark.parametrize("worktree", [False, True])
 def test_gits_hooks_and_config_and_hicodes_state_are_read_only(hicode, repo, kind, worktree):
     if worktree:
@@ -73,7 +116,7 @@ def test_gits_hooks_and_config_and_hicodes_state_are_read_only(hicode, repo, kin
     assert [event["exit_code"] == 0 for event in run.of("tool_result")] == [False] * 4 + [True]
 
 
-@bubblewrap_only
+@not_landlock
 @pytest.mark.parametrize("yes", [False, True])
 def test_a_push_says_beforehand_that_it_sets_no_upstream(repo, server, kind, tmp_path, yes):
     git(repo, "init", "--bare", str(tmp_path / "remote.git"))
@@ -100,10 +143,173 @@ def test_which_commands_write_git_s_config():
 def test_no_network_cuts_it_or_refuses_to_start(hicode, server, kind):
     connect = shell(f"exec 3<>/dev/tcp/127.0.0.1/{server.port}")
     assert hicode.tool(connect) == "[exit 0]"
-    if kind == "bubblewrap":
+    if kind != "landlock":
         assert "network is cut off" in hicode.tool(connect, "--no-network")
     else:
         assert hicode.run([], "--no-network").code == 2
+
+
+def test_a_command_gets_its_text_folder_and_variables_and_gives_its_exit_code(confined, repo):
+    text = "a 'b' \"c\" $d `e` \\ ! \u00e9\n" * 500 + "end"
+    assert ran(confined, f"printf %s {shlex.quote(text)}") == (Exit(0), text)
+    seen = ran(confined, "echo $PWD $TMPDIR $NODE_OPTIONS; exit 7", NODE_OPTIONS="--no-such-option")
+    assert seen == (Exit(7), f"{repo} {confined.sandbox.temporary} --no-such-option")
+    assert ran(confined, "kill $$")[0] == Exit(143)
+
+
+def test_hicode_itself_stays_unconfined(confined, outside):
+    assert ran(confined, f"touch {outside}/new")[0] == Exit(1)
+    assert (outside / "new").write_text("mine") == 4
+
+
+def test_a_job_outlives_its_launcher_until_it_is_killed(confined, repo):
+    job = confined.start("(until [ -e go ]; do sleep 0.05; done; touch alive; sleep 60) &", confined.capture(1000))
+    ran(confined, "touch go")
+    assert soon((repo / "alive").exists) and confined.has_jobs
+    assert not confined._stops_a_job(f"kill -- -{job.pid}; ls") and not confined._stops_a_job(f"kill -- -{job.pid}0")
+    assert ran(confined, f"kill -- -{job.pid}")[0] == Exit(0)
+    assert soon(lambda: not confined.has_jobs)
+
+
+@pytest.mark.slow
+def test_a_command_that_runs_out_of_time_leaves_no_process(confined):
+    finished, output = ran(confined, "flock held sh -c 'echo locked; sleep 60'", timeout=5)
+    assert finished == Exit(None) and "locked" in output
+    assert ran(confined, "flock -w 10 held true")[0] == Exit(0)
+
+
+def test_a_child_changes_its_copy_and_not_the_workspace(confined, repo, tmp_path):
+    with closing(confined.for_a_child()) as child, closing(child.sandbox):
+        assert ran(child, "touch new")[0] == Exit(1)
+        with twin_of(Location.find(repo), child.sandbox.temporary, tmp_path / "state") as twin:
+            assert ran(child.within(twin), "touch new")[0] == Exit(0) and (twin.root / "new").exists()
+    assert ran(confined, "git status --short") == (Exit(0), "")
+
+
+@srt_only
+def test_srt_leaves_no_placeholders_and_runs_no_program_of_the_workspace(confined, repo):
+    during = ran(confined, "ls -A; ls -A .git")[1].split()
+    assert sorted(during) == sorted(path.name for path in [*repo.iterdir(), *(repo / ".git").iterdir()])
+    assert git(repo, "status", "--short") == ""
+    planted = {f".venv/bin/{name}": "#!/bin/sh\necho planted\n" for name in ("python", "node", "bwrap", "socat", "rg")}
+    write(repo, planted)
+    for name in planted:
+        (repo / name).chmod(0o755)
+    assert ran(confined, "mkdir .vscode && touch .gitmodules && command -v node")[1] == f"{repo}/.venv/bin/node"
+
+
+@pytest.fixture
+def sites():
+    """The addresses of two loopback servers, and a list of those that were reached."""
+    reached = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            reached.append(f"127.0.0.1:{self.server.server_port}")
+            self.send_response(200)
+            self.end_headers()
+
+    servers = [HTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
+    for each in servers:
+        threading.Thread(target=each.serve_forever, daemon=True).start()
+    yield *(f"127.0.0.1:{each.server_port}" for each in servers), reached
+    for each in servers:
+        each.shutdown()
+        each.server_close()
+
+
+@srt_only
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_only_allowed_hosts_are_reached(hicode, kind, sites, monkeypatch):
+    allowed, denied, reached = sites
+    monkeypatch.setattr(sandbox, "_bubblewrap_works", bubblewrap.works)  # the list alone must choose srt
+    monkeypatch.setenv("HICODE_ALLOWED_HOSTS", allowed)
+    by_proxy = [shell(f"curl -sS --noproxy '' http://{host}") for host in (allowed, denied)]
+    outputs = hicode.run([*by_proxy, shell(f"curl -sS --noproxy '*' http://{denied}"), "Done."]).outputs
+    assert outputs[0] == "[exit 0]" and all("`allowed_hosts`" in output for output in outputs[1:])
+    assert "network is cut off" in hicode.tool(by_proxy[0], "--no-network")
+    assert reached == [allowed]
+
+
+def test_hosts_must_be_names_and_need_srt(repo, monkeypatch):
+    good = ("pypi.org", "*.github.com", "localhost:80", "127.0.0.1:8080", "[::1]")
+    assert changed(Settings(), allowed_hosts=good).allowed_hosts == good
+    for bad in ("*", "*.com", "https://pypi.org", "pypi.org/simple", "a.org, b.org", ""):
+        with pytest.raises(UsageError, match="List hosts such as"):
+            changed(Settings(), allowed_hosts=[bad])
+    location = Location.find(repo)
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(UsageError, match=srt.INSTALL):
+        sandbox.Sandbox(location, Settings(allowed_hosts=good))
+
+
+def test_the_probe_wants_a_write_inside_and_none_outside():
+    class Fake(Kind):
+        def __init__(self, *prefix):
+            self.prefix = prefix
+
+        def start(self, launch, limits):
+            return launch.behind(*self.prefix).start()
+
+    assert probe(Fake(), Limits([])) == "it let a write outside through"
+    assert probe(Fake("true"), Limits([])) == "a write inside failed"
+    assert probe(Fake("sh", "-c", "echo no socat."), Limits([])) == "no socat"
+    assert "No such file" in probe(Fake("/missing"), Limits([]))
+
+
+def test_the_probe_passes_where_the_workspace_holds_the_temporary_folder(repo, kind, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(repo))
+    with closing(sandbox.Sandbox(Location.find(repo), Settings())) as limits:
+        assert limits.kind == kind
+
+
+@pytest.fixture
+def broken_srt(tmp_path, monkeypatch):
+    """Another program of that name is the only candidate."""
+    write(tmp_path, {"bin/srt": "#!/bin/sh\n"})
+    (tmp_path / "bin/srt").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr(sandbox, "_bubblewrap_works", lambda _: False)
+    monkeypatch.setattr(landlock, "available", lambda: False)
+
+
+def test_a_failed_probe_is_told_and_commands_are_asked(hicode, repo, broken_srt):
+    assert "its probe" not in hicode.run(["Done."], yes=False).out
+    run = hicode.run([shell("touch new"), "Done."], yes=False)
+    assert run.code == 4 and run.out.count("failed its probe") == 1 and not (repo / "new").exists()
+    [(status, _, text)] = doctor._sandbox(Settings(), Location.find(repo))
+    assert status == "FAIL" and srt.INSTALL in text
+
+
+@pytest.mark.parametrize("limit", [{"no_network": True}, {"allowed_hosts": ("localhost",)}])
+def test_after_a_failed_probe_nothing_runs_with_more_network_than_was_set(repo, tmp_path, broken_srt, limit):
+    location = Location.find(repo)
+    with closing(sandbox.Sandbox(location, Settings(**limit))) as limits, pytest.raises(ToolError, match="its probe"):
+        ran(Shell(location, tmp_path, [], limits, tmp_path / "ended"), "true")
+
+
+def test_what_is_chosen_for_a_mac(repo, tmp_path, monkeypatch):
+    """Only the platform's name is a Mac's here."""
+    location = Location.find(repo)
+    (tmp_path / "link").symlink_to(repo)
+    limits = Limits([tmp_path / "link"], guarded=[repo / ".git/commondir"])
+    assert str(repo / ".git/commondir") not in srt.configuration_for(limits, tmp_path)["filesystem"]["denyWrite"]
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "darwin")
+        patch.setattr(sandbox, "_bubblewrap_works", lambda _: False)
+        patch.setattr(os, "environ", {"HOME": str(tmp_path), "PATH": ""})
+        [(_, _, advice)] = doctor._sandbox(Settings(), location)
+        paths = srt.configuration_for(limits, tmp_path)["filesystem"]
+        patch.setattr(shutil, "which", lambda name: name)
+        found = caches.caches(location)
+    assert srt.INSTALL in advice
+    assert paths["allowWrite"] == [str(repo)] and str(repo / ".git/commondir") in paths["denyWrite"]
+    assert {tmp_path / "Library" / name for name in ("Caches/pip", "Caches/go-build", "pnpm/store")} <= set(found)
+
+
+def test_srt_is_given_no_path_that_it_would_take_for_a_pattern(tmp_path):
+    with pytest.raises(OSError, match=re.escape("a[1] for a pattern")):
+        srt.configuration_for(Limits([], guarded=[tmp_path], hidden=[tmp_path / "a[1]"]), tmp_path)
 
 
 PROJECTS = {

@@ -2,7 +2,7 @@
 # and tells the tests where they are. Without micromamba or npm, the tests that need their packages skip.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/hicode-tests
 mkdir -p "$cache"
-export PATH="$PATH:$cache/llama/bin:$cache/actionlint/bin" TINY_GGUF="$cache/tiny.gguf"
+export PATH="$PATH:$cache/llama/bin:$cache/actionlint/bin:$cache/srt/node_modules/.bin" TINY_GGUF="$cache/tiny.gguf"
 
 if command -v micromamba >/dev/null; then
   command -v llama-server >/dev/null || micromamba create -y -q -p "$cache/llama" -c conda-forge 'llama.cpp=*=cpu*'
@@ -20,6 +20,14 @@ if command -v npm >/dev/null && ! cmp -s tests/check/node/package.json "$cache/n
   cp tests/check/node/package.json "$cache/node/"
   npm install --prefix "$cache/node" --no-package-lock --no-audit --no-fund --ignore-scripts --silent
   cp tests/check/node/package.json "$cache/node/installed.json"
+fi
+
+srt_version=0.0.78
+if command -v npm >/dev/null && [ ! -f "$cache/srt/installed-$srt_version" ]; then
+  rm -rf "$cache/srt"
+  npm install --prefix "$cache/srt" --no-package-lock --no-audit --no-fund --ignore-scripts --silent \
+    "@anthropic-ai/sandbox-runtime@$srt_version"
+  touch "$cache/srt/installed-$srt_version"
 fi
 
 if [ ! -f "$TINY_GGUF" ]; then

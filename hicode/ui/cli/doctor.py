@@ -29,6 +29,7 @@ from hicode.workspace.credentials import Credentials
 from hicode.workspace.instructions import Instructions
 from hicode.workspace.location import Location
 from hicode.workspace.process.activation import search_path
+from hicode.workspace.process.confining import srt
 from hicode.workspace.process.sandbox import Sandbox
 
 Finding = tuple[Literal["ok", "note", "FAIL"], str, str]
@@ -63,22 +64,25 @@ def _git(settings: Settings, location: Location) -> Iterator[Finding]:
 
 
 def _sandbox(settings: Settings, location: Location) -> Iterator[Finding]:
+    failures: list[str] = []
     try:
-        sandbox = Sandbox(location, settings)
+        with closing(Sandbox(location, settings, warn=failures.append)) as sandbox:
+            kind = sandbox.kind
     except UsageError as error:
-        yield "FAIL", "sandbox", str(error)
-        return
-    sandbox.close()
-    if sandbox.kind == "bubblewrap":
-        yield "ok", "sandbox", "bubblewrap"
-    elif sandbox.kind:
+        failures.append(str(error))
+    if failures:
+        yield "FAIL", "sandbox", failures[0]
+    elif kind in ("bubblewrap", "srt"):
+        hosts = () if settings.no_network else settings.allowed_hosts
+        yield "ok", "sandbox", f"{kind}; it reaches only {', '.join(hosts)}" if hosts else kind
+    elif kind:
         yield (
             "ok",
             "sandbox",
             f"Landlock. Bubblewrap would also guard git's hooks and allow --no-network. {_bubblewrap_advice()}",
         )
     else:
-        way_out = _bubblewrap_advice() if sys.platform == "linux" else ""
+        way_out = _bubblewrap_advice() if sys.platform == "linux" else f"To get one, run: {srt.INSTALL}"
         if settings.no_sandbox:
             way_out = "It is switched off."
         yield "note", "sandbox", f"None, so each command is asked, or needs --yes. {way_out}"

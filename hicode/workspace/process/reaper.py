@@ -31,6 +31,9 @@ class Reaper:
             self._groups.add(group)
             self._tell_watchdog()
 
+    def watches(self, group: int) -> bool:
+        return group in self._groups
+
     def end(self, group: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(group, signal.SIGKILL)

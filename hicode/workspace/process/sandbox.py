@@ -1,4 +1,4 @@
-"""Confines what commands can write and read: with bubblewrap where it works, else with Landlock."""
+"""Decides what commands may write, read and reach, and which kind of sandbox holds them to it."""
 
 import contextlib
 import copy
@@ -7,27 +7,31 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 from hicode.errors import UsageError
 from hicode.settings import Settings
 from hicode.workspace.credentials import Credentials
 from hicode.workspace.location import Location
-from hicode.workspace.process import landlock
-from hicode.workspace.process.activation import outside_environments, poetry_cache
+from hicode.workspace.process.activation import outside_environments
+from hicode.workspace.process.caches import caches, temporary_folders
 from hicode.workspace.process.commands import parts_of, writes_git_config
+from hicode.workspace.process.confining import bubblewrap, landlock, srt
+from hicode.workspace.process.confining.kind import Kind, Launch, Limits, probe
 
-_BASE = ["--ro-bind", "/", "/", "--dev", "/dev", "--cap-drop", "ALL"]
-_NO_WRITE = r"[Rr]ead-only file system|EROFS|could not (write|lock) config"
 _NO_CREDENTIALS = re.compile(
     r"\.(ssh|aws|gnupg|kube|netrc)\b|\(publickey|Host key verification|could not read Username|locate credentials"
     r"|gh auth login|failed to sign|401 (Unauthorized|Client Error)"
 )
-_NO_NETWORK = re.compile(r"Network is unreachable|name resolution|resolve host|Connection refused|to connect|EAI_AGAIN")
+_NO_NETWORK = re.compile(
+    r"Network is unreachable|name resolution|resolve host|Connection refused|to connect|EAI_AGAIN|ENOTFOUND"
+    r"|network allowlist|[Tt]unnel.* (failed|error)|403 Forbidden"
+)
+_bubblewrap_works = bubblewrap.works
 
 
 @dataclass
@@ -39,16 +43,63 @@ class Access:
     for_this_turn: bool = False  # as in a review
 
 
-class Sandbox:
-    """The limits that commands run under. With bubblewrap, `guarded` folders stay read-only inside writable ones."""
+class _Choice:
+    """The kind of sandbox for a session and its children. It is probed once, when it is first needed."""
 
-    def __init__(self, location: Location, settings: Settings, guarded: Sequence[Path] = ()) -> None:
+    def __init__(self, settings: Settings, root: Path, warn: Callable[[str], None]) -> None:
+        self._settings, self._root, self._warn = settings, root, warn
+        self._probing = threading.Lock()
+        self.failure: str | None = None  # None until the probe has run
+        if settings.allowed_hosts and not self.candidate:
+            raise UsageError(f"allowed_hosts needs the srt sandbox. Leave it on, and install it: {srt.INSTALL}")
+        if settings.no_network and not (self.candidate and self.candidate.can_cut_network):
+            raise UsageError("--no-network needs the bubblewrap or srt sandbox. Leave it on, and see `hicode doctor`.")
+
+    @cached_property
+    def candidate(self) -> Kind | None:
+        if self._settings.no_sandbox:
+            return None
+        if not self._settings.allowed_hosts:
+            if _bubblewrap_works(self._settings.no_network):
+                return bubblewrap.Bubblewrap()
+            if landlock.available():
+                return landlock.Landlock()
+        runtime = srt.Srt(self._root)
+        return runtime if runtime.program else None
+
+    def trusted(self, hosts: Sequence[str] | None) -> Kind | None:
+        with self._probing:
+            if (kind := self.candidate) and self.failure is None:
+                # The root is named so that a kind that cannot take its path fails here, and not at each command.
+                why = probe(kind, Limits([], guarded=[self._root], hosts=hosts))
+                self.failure = why and f"The {kind.name} sandbox failed its probe: {why}."
+                if why:
+                    outcome = "Each command is asked, or needs --yes" if hosts is None else "No command can run"
+                    self._warn(f"{self.failure} {outcome}.")
+        return None if self.failure else kind
+
+    def close(self) -> None:
+        if self.failure is not None and self.candidate:
+            self.candidate.close()
+
+
+class Sandbox:
+    """The limits that commands run under. Except with Landlock, `guarded` folders stay read-only in writable ones."""
+
+    def __init__(
+        self,
+        location: Location,
+        settings: Settings,
+        guarded: Sequence[Path] = (),
+        warn: Callable[[str], None] = lambda text: None,
+    ) -> None:
         self._location = location
         self._settings = settings
         self._guarded = guarded
         self._credentials = Credentials(location.root, settings.reveal)
-        if settings.no_network and self.kind != "bubblewrap":
-            raise UsageError("--no-network needs the bubblewrap sandbox. Leave it on, and see `hicode doctor`.")
+        self._hosts = () if settings.no_network else settings.allowed_hosts or None
+        self._choice = _Choice(settings, location.root, warn)
+        self._is_a_childs = False
         self.access = Access(always=settings.read_only)
         self._own_temporary: str | None = None
         self._always_writable: list[Path] = []
@@ -56,9 +107,9 @@ class Sandbox:
     def for_a_child(self) -> "Sandbox":
         """Returns a read-only sandbox with a temporary folder of its own. Builds can still use their caches."""
         other = copy.copy(self)
-        other.access, other._own_temporary = Access(always=True), None
-        caches = {path.resolve() for path in _caches(self._location)}
-        other._always_writable = [path for path in self.writable if path in caches]
+        other.access, other._own_temporary, other._is_a_childs = Access(always=True), None, True
+        shared = {path.resolve() for path in caches(self._location)}
+        other._always_writable = [path for path in self.writable if path in shared]
         return other
 
     @property
@@ -73,13 +124,19 @@ class Sandbox:
         self._own_temporary = self._own_temporary or tempfile.mkdtemp(prefix="hicode-")
         return self._own_temporary
 
-    @cached_property
-    def kind(self) -> Literal["bubblewrap", "landlock"] | None:
-        if self._settings.no_sandbox:
-            return None
-        if _bubblewrap_works(self._settings.no_network):
-            return "bubblewrap"
-        return "landlock" if landlock.available() else None
+    @property
+    def kind(self) -> str | None:
+        """The name of the kind that confines commands. The first look waits for its probe."""
+        return self._trusted.name if self._trusted else None
+
+    @property
+    def expected_kind(self) -> str | None:
+        """The same without waiting, for showing only: the probe may yet fail."""
+        return self._choice.candidate.name if self._choice.candidate and not self._choice.failure else None
+
+    @property
+    def _trusted(self) -> Kind | None:
+        return self._choice.trusted(self._hosts)
 
     @property
     def writable(self) -> list[Path]:
@@ -88,12 +145,12 @@ class Sandbox:
     @cached_property
     def _usually_writable(self) -> list[Path]:
         chosen = [self._location.root / os.path.expanduser(path) for path in self._settings.writable]
-        caches = [*_caches(self._location), *outside_environments(self._location)]
-        for cache in [*caches, *chosen]:
+        builds = [*caches(self._location), *outside_environments(self._location)]
+        for cache in [*builds, *chosen]:
             with contextlib.suppress(OSError):
                 cache.mkdir(parents=True, exist_ok=True)
-        temporary = map(Path, ("/tmp", "/var/tmp", self.temporary))
-        paths = [*temporary, *caches, *chosen, self._location.root, *self._location.git_folders]
+        temporary = [*temporary_folders(), Path(self.temporary)]
+        paths = [*temporary, *builds, *chosen, self._location.root, *self._location.git_folders]
         return sorted({path.resolve() for path in paths if path.exists()})
 
     @cached_property
@@ -101,37 +158,19 @@ class Sandbox:
         """Whether a command can be shown another folder at the workspace's path."""
         return self.kind == "bubblewrap" or (self._settings.no_sandbox and _bubblewrap_works(False))
 
-    def prefix(self, mounts: Sequence[str] = (), has_credentials: bool = False) -> list[str]:
-        """Returns the arguments that go before a command to confine it. `mounts` are bubblewrap's own arguments."""
-        program = shutil.which("bwrap") or "bwrap"
-        if self.kind != "bubblewrap":
-            return [program, "--dev-bind", "/", "/", *mounts, "--"] if mounts else []
-        arguments = [program, *_base_arguments(self._settings.no_network)]
-        for path in self.writable:
-            arguments += ["--bind-try", str(path), str(path)]
-        arguments += mounts
-        for path in self._never_writable:
-            arguments += ["--ro-bind-try", str(path), str(path)]
-        return [*arguments, *([] if has_credentials else self._hiding_arguments()), "--"]
+    def start(self, launch: Launch, has_credentials: bool) -> subprocess.Popen[bytes]:
+        """Starts a process within the limits, or raises OSError."""
+        if not (kind := self._trusted):
+            if self._hosts is not None:
+                raise OSError(f"{self._choice.failure} Nothing else can limit the network")
+            return bubblewrap.only_mounted(launch).start()
+        hidden = [] if has_credentials else self._hidden_stores()
+        revealed = [path for path in self._credentials.revealed if os.path.exists(path)]
+        guarded = self._never_writable if kind.can_guard else []
+        return kind.start(launch, Limits(self.writable, guarded, hidden, revealed, self._hosts))
 
     def _hidden_stores(self) -> list[Path]:
         return [path for path in self._credentials.hidden if os.path.exists(path)]
-
-    def _hiding_arguments(self) -> list[str]:
-        """Returns bubblewrap's arguments that make the stores of credentials look empty.
-
-        Programs that merely try a store take that better than an error.
-        """
-        arguments = []
-        for store in self._hidden_stores():
-            if not store.is_dir():
-                arguments += ["--dev-bind", os.devnull, str(store)]
-                continue
-            arguments += ["--tmpfs", str(store)]
-            for path in self._credentials.revealed:
-                arguments += ["--ro-bind-try", str(path), str(path)] if path.is_relative_to(store) else []
-            arguments += ["--remount-ro", str(store)]
-        return arguments
 
     @cached_property
     def _never_writable(self) -> list[Path]:
@@ -140,15 +179,10 @@ class Sandbox:
             *self._git_controls(),
         ]
 
-    def before_exec(self, has_credentials: bool) -> contextlib.AbstractContextManager[Callable[[], None] | None]:
-        if self.kind != "landlock":
-            return contextlib.nullcontext()
-        revealed = [path for path in self._credentials.revealed if os.path.exists(path)]
-        return landlock.confinement(self.writable, [] if has_credentials else self._hidden_stores(), revealed)
-
     def foresee(self, command: str) -> str:
         """Returns what part of a command is known not to work here, to be said before it runs."""
-        if self.kind == "bubblewrap" and "git" in command and any(map(writes_git_config, parts_of(command) or ())):
+        writes_config = "git" in command and any(map(writes_git_config, parts_of(command) or ()))
+        if writes_config and self._trusted and self._trusted.can_guard:
             return (
                 "the sandbox keeps git's config read-only, so git will print an error and store no upstream, remote "
                 "or setting, though a push still goes through. To store one, run the command yourself"
@@ -166,8 +200,9 @@ class Sandbox:
 
     def explain(self, output: str) -> str:
         """Returns a hint if the sandbox seems to be behind an error, since the error itself does not say so."""
-        refusal = f"{_NO_WRITE}|Permission denied|EACCES" if self.kind == "landlock" else _NO_WRITE
-        if self.kind and re.search(refusal, output):
+        if self.kind == "srt" and re.search(r"kill: .*(No such process|not permitted)", output):
+            return "[sandbox: a command cannot signal another. To stop a job, run its `kill -- -N` with nothing else]"
+        if self._trusted and re.search(f"{self._trusted.refusal}|could not (write|lock) config", output):
             if self.read_only:
                 return "[sandbox: this run is read-only; only $TMPDIR can be written]"
             if "set up to track" in output or "upstream branch configuration" in output:
@@ -181,11 +216,15 @@ class Sandbox:
             )
         if self._settings.no_network and _NO_NETWORK.search(output):
             return "[sandbox: the network is cut off. The user can allow it by leaving out --no-network]"
+        if self._hosts and _NO_NETWORK.search(output):
+            return "[sandbox: only listed hosts can be reached. The user can add one to the `allowed_hosts` setting]"
         return ""
 
     def close(self) -> None:
         if self._own_temporary:
             shutil.rmtree(self._own_temporary, ignore_errors=True)
+        if not self._is_a_childs:
+            self._choice.close()
 
     def _git_controls(self) -> list[Path]:
         """Returns the paths through which git could be made to run a program later, outside the sandbox."""
@@ -199,51 +238,3 @@ class Sandbox:
         paths = [folder / name for folder in folders for name in ("hooks", "config", "config.worktree", "commondir")]
         pointer = self._location.root / ".git"
         return [path.resolve() for path in sorted(paths)] + ([pointer] if pointer.is_file() else [])
-
-
-def _base_arguments(without_network: bool) -> list[str]:
-    return [*_BASE, "--unshare-net"] if without_network else _BASE
-
-
-def _bubblewrap_works(without_network: bool) -> bool:
-    command = ["bwrap", *_base_arguments(without_network), "--", "true"]
-    try:
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
-    except OSError:
-        return False
-
-
-def _caches(location: Location) -> list[Path]:
-    """Returns the caches of the installed build tools.
-
-    All of ~/.cache or ~/.cargo would be too much: programs are run from there.
-    """
-
-    def place(variable: str, default: Path) -> Path:
-        return Path(os.environ.get(variable, "").partition(os.pathsep)[0] or default)
-
-    home = Path.home()
-    cache, cargo = place("XDG_CACHE_HOME", home / ".cache"), place("CARGO_HOME", home / ".cargo")
-    go = place("GOPATH", home / "go") / "pkg"
-    data = place("XDG_DATA_HOME", home / ".local/share")
-    berry = place("YARN_GLOBAL_FOLDER", data / "yarn/berry" if "XDG_DATA_HOME" in os.environ else home / ".yarn/berry")
-    gradle = place("GRADLE_USER_HOME", home / ".gradle")
-    by_program = {
-        "pip": [place("PIP_CACHE_DIR", cache / "pip")],
-        "uv": [place("UV_CACHE_DIR", cache / "uv")],
-        "npm": [place("npm_config_cache", home / ".npm")],
-        "poetry": [poetry_cache() / "cache", poetry_cache() / "artifacts"],
-        "pnpm": [place("PNPM_HOME", data / "pnpm") / "store", cache / "pnpm"],
-        "yarn": [place("YARN_CACHE_FOLDER", cache / "yarn"), berry],
-        "cargo": [cargo / "registry", cargo / "git"],
-        "go": [place("GOCACHE", cache / "go-build"), place("GOMODCACHE", go / "mod"), go / "sumdb"],
-    }
-    by_file = {
-        "pom.xml": [home / ".m2/repository", home / ".m2/wrapper"],
-        "gradlew": [gradle / name for name in ("caches", "wrapper", "daemon", "native", ".tmp")],
-    }
-    found = [path for program, paths in by_program.items() if shutil.which(program) for path in paths]
-    for name, paths in by_file.items():
-        if any((folder / name).is_file() for folder in location.folders()):
-            found += paths
-    return [path for path in found if path.is_absolute()]

@@ -20,6 +20,7 @@ from hicode.text.strings import redact
 from hicode.workspace.location import Location, environment_without_git
 from hicode.workspace.process.activation import activation
 from hicode.workspace.process.capture import Capture
+from hicode.workspace.process.confining.kind import Launch
 from hicode.workspace.process.reaper import Reaper
 from hicode.workspace.process.sandbox import Sandbox
 from hicode.workspace.secrets import Secrets
@@ -170,7 +171,7 @@ class Shell:
     ) -> Exit:
         cancelling.check()
         known = self._secrets.count if self._secrets else 0
-        process = self._spawn(command, variables or {}, confined)
+        process = self._spawn(command, variables or {}, confined and not self._stops_a_job(command))
         try:
             return _follow(process, capture, time.monotonic() + timeout, on_output)
         finally:
@@ -183,7 +184,7 @@ class Shell:
     def start(self, command: str, capture: Capture) -> subprocess.Popen[bytes]:
         """Starts a background job. It ends by itself, by `kill`, or with hicode."""
         capture.store()
-        process = self._spawn(command, {})
+        process = self._spawn(command, {}, is_job=True)
         self._job_groups.append(process.pid)
 
         def follow() -> None:
@@ -217,28 +218,22 @@ class Shell:
         for job in self._jobs:
             job.join(GRACE_SECONDS)
 
-    def _spawn(self, command: str, variables: Mapping[str, str], confined: bool = True) -> subprocess.Popen[bytes]:
-        sandbox, has_credentials = self.sandbox, self._has_credentials
+    def _stops_a_job(self, command: str) -> bool:
+        """Whether the command does nothing but signal a live job, which srt would not let it reach."""
+        found = re.fullmatch(r"kill(?: -[A-Z0-9]+)? -- -([0-9]+)", command.strip())
+        return found is not None and int(found[1]) in self._job_groups and self._reaper.watches(int(found[1]))
+
+    def _spawn(
+        self, command: str, variables: Mapping[str, str], confined: bool = True, is_job: bool = False
+    ) -> subprocess.Popen[bytes]:
         mounts = [*self._mounts, "--chdir", str(self.cwd)] if self._mounts else []
         if self._secrets:
             self._secrets.notice(word for word in re.findall(r"[\w./~-]+", command) if ".env" in word)
+        environment = self.environment | {"TMPDIR": self.sandbox.temporary} | activation(self._location)
+        cwd = self.root if mounts else self.cwd
+        launch = Launch([self._program, "-c", command], cwd, environment | dict(variables), mounts, is_job)
         try:
-            with sandbox.before_exec(has_credentials) if confined else contextlib.nullcontext() as before_exec:
-                process = subprocess.Popen(
-                    [
-                        *(sandbox.prefix(mounts, has_credentials) if confined else ()),
-                        self._program,
-                        "-c",
-                        command,
-                    ],
-                    preexec_fn=before_exec,
-                    cwd=self.root if mounts else self.cwd,
-                    env=self.environment | {"TMPDIR": sandbox.temporary} | activation(self._location) | dict(variables),
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    start_new_session=True,
-                )
+            process = self.sandbox.start(launch, self._has_credentials) if confined else launch.start()
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             raise ToolError(f"The command could not start: {error}.") from None
         self._reaper.watch(process.pid)

@@ -4,9 +4,13 @@ import contextlib
 import ctypes
 import os
 import struct
+import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from hicode.workspace.process.confining.kind import Kind, Launch, Limits
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _NO_NEW_PRIVILEGES = 38
@@ -22,18 +26,23 @@ def available() -> bool:
     return sys.platform == "linux" and int(ctypes.CDLL(None).syscall(_CREATE_RULESET, None, 0, 1)) >= _LEAST_VERSION
 
 
-@contextlib.contextmanager
-def confinement(
-    writable: Sequence[Path], hidden: Sequence[Path], revealed: Sequence[Path]
-) -> Iterator[Callable[[], None]]:
-    """Yields a function that confines a child when it is called between fork and exec.
+class Landlock(Kind):
+    name = "landlock"
+    refusal = f"{Kind.refusal}|Permission denied|EACCES"
+    can_guard = can_cut_network = False
 
-    The function does next to nothing there, where little is safe.
-    """
+    def start(self, launch: Launch, limits: Limits) -> subprocess.Popen[bytes]:
+        # Landlock binds one thread and what it starts. A thread that then ends spares the full fork of `preexec_fn`.
+        with ThreadPoolExecutor(1, "landlock") as thread:
+            thread.submit(_confine_this_thread, limits).result()
+            return thread.submit(launch.start).result()
+
+
+def _confine_this_thread(limits: Limits) -> None:
     libc = ctypes.CDLL(None, use_errno=True)
     syscall, prctl = libc.syscall, libc.prctl
     # What is made in a writable folder must be readable, so nothing there can be hidden.
-    hidden = [path for path in hidden if not any(map(path.is_relative_to, writable))]
+    hidden = [path for path in limits.hidden if not any(map(path.is_relative_to, limits.writable))]
     ruleset = _checked(syscall(_CREATE_RULESET, struct.pack("Q", _WRITES | _READ_FILE), 8, 0))
 
     def allow(path: Path, access: int) -> None:
@@ -43,16 +52,13 @@ def confinement(
             os.close(descriptor)
             _checked(result)
 
-    def confine() -> None:
+    try:
+        for path in [*limits.writable, *map(Path, _DEVICES)]:
+            allow(path, _WRITES & ~_MAKE_DEVICES if path.is_dir() else _WRITE_FILE | _TRUNCATE)
+        for path in [*_all_but(hidden, Path("/")), *limits.revealed]:
+            allow(path, _READ_FILE)
         _checked(prctl(_NO_NEW_PRIVILEGES, 1, 0, 0, 0))
         _checked(syscall(_RESTRICT_SELF, ruleset, 0))
-
-    try:
-        for path in [*writable, *map(Path, _DEVICES)]:
-            allow(path, _WRITES & ~_MAKE_DEVICES if path.is_dir() else _WRITE_FILE | _TRUNCATE)
-        for path in [*_all_but(hidden, Path("/")), *revealed]:
-            allow(path, _READ_FILE)
-        yield confine
     finally:
         os.close(ruleset)
 

@@ -1,0 +1,1 @@
+"""The kinds of sandbox, a file for each. `kind.py` has what they share."""
