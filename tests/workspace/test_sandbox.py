@@ -18,7 +18,7 @@ from helpers import CHECKOUT, edit, git, shell, slow_case, write
 
 from hicode import Session
 from hicode.errors import ToolError, UsageError
-from hicode.settings import Settings, changed
+from hicode.settings import Settings, changed, user_file
 from hicode.ui.cli import doctor
 from hicode.workspace.location import Location
 from hicode.workspace.process import caches, sandbox
@@ -176,6 +176,14 @@ def test_a_command_that_runs_out_of_time_leaves_no_process(confined):
     finished, output = ran(confined, "flock held sh -c 'echo locked; sleep 60'", timeout=5)
     assert finished == Exit(None) and "locked" in output
     assert ran(confined, "flock -w 10 held true")[0] == Exit(0)
+
+
+@pytest.mark.slow
+def test_a_hook_gets_its_input_and_is_confined(hicode, repo, kind, outside):
+    command = f"touch {outside}/new; cat > heard"
+    write(user_file().parent, {"config.toml": f'[[hooks.Stop]]\nhooks = [{{type = "command", command = "{command}"}}]'})
+    hicode.run(["Done."])
+    assert '"Stop"' in (repo / "heard").read_text() and not (outside / "new").exists()
 
 
 def test_a_child_changes_its_copy_and_not_the_workspace(confined, repo, tmp_path):

@@ -46,8 +46,8 @@ class Access:
 class _Choice:
     """The kind of sandbox for a session and its children. It is probed once, when it is first needed."""
 
-    def __init__(self, settings: Settings, root: Path, warn: Callable[[str], None]) -> None:
-        self._settings, self._root, self._warn = settings, root, warn
+    def __init__(self, settings: Settings, root: Path) -> None:
+        self._settings, self._root = settings, root
         self._probing = threading.Lock()
         self.failure: str | None = None  # None until the probe has run
         if settings.allowed_hosts and not self.candidate:
@@ -67,15 +67,17 @@ class _Choice:
         runtime = srt.Srt(self._root)
         return runtime if runtime.program else None
 
-    def trusted(self, hosts: Sequence[str] | None) -> Kind | None:
+    def trusted(self, hosts: Sequence[str] | None, warn: Callable[[str], None]) -> Kind | None:
+        why = ""
         with self._probing:
             if (kind := self.candidate) and self.failure is None:
                 # The root is named so that a kind that cannot take its path fails here, and not at each command.
                 why = probe(kind, Limits([], guarded=[self._root], hosts=hosts))
                 self.failure = why and f"The {kind.name} sandbox failed its probe: {why}."
-                if why:
-                    outcome = "Each command is asked, or needs --yes" if hosts is None else "No command can run"
-                    self._warn(f"{self.failure} {outcome}.")
+        if why:
+            warn(
+                f"{self.failure} {'Each command is asked, or needs --yes' if hosts is None else 'No command can run'}."
+            )
         return None if self.failure else kind
 
     def close(self) -> None:
@@ -98,7 +100,8 @@ class Sandbox:
         self._guarded = guarded
         self._credentials = Credentials(location.root, settings.reveal)
         self._hosts = () if settings.no_network else settings.allowed_hosts or None
-        self._choice = _Choice(settings, location.root, warn)
+        self._choice = _Choice(settings, location.root)
+        self.warn = warn  # called in whichever thread first needs the sandbox
         self._is_a_childs = False
         self.access = Access(always=settings.read_only)
         self._own_temporary: str | None = None
@@ -136,7 +139,7 @@ class Sandbox:
 
     @property
     def _trusted(self) -> Kind | None:
-        return self._choice.trusted(self._hosts)
+        return self._choice.trusted(self._hosts, self.warn)
 
     @property
     def writable(self) -> list[Path]:
