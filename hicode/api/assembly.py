@@ -259,7 +259,7 @@ def _repository(
         secrets.is_copy,
     )
     closing.callback(changes.close)
-    sandbox = Sandbox(location, settings, guarded=[state_home(), user_file().parent])
+    sandbox = Sandbox(location, settings, guarded=[state_home(), user_file().parent], warn=journal.warn)
     closing.callback(sandbox.close)
     shell = Shell(location, log.outputs, endpoint.secrets(), sandbox, log.end_mark, secrets)
     closing.callback(shell.close)

@@ -98,7 +98,7 @@ class ControlledSession(Session):
 
     @property
     def sandbox(self) -> str | None:
-        return self._context.shell.sandbox.kind
+        return self._context.shell.sandbox.expected_kind
 
     @property
     def check(self) -> str | None:

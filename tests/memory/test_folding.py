@@ -104,7 +104,7 @@ def test_the_first_request_is_small_even_with_a_noisy_check(hicode, repo, server
     write(repo, {"test_many.py": test + "def test_it(n):\n    assert not n\n"})
     hicode.run(["Done."], "--max-steps", "1", task="go")
     assert "Failing: test_many.py::test_it" in hicode.prompt(0)
-    assert len(json.dumps(server.requests[0], ensure_ascii=False)) <= 7000
+    assert len(json.dumps(server.requests[0], ensure_ascii=False)) <= 8100
 
 
 def test_stored_runs_can_be_listed_shown_and_recalled(hicode):

@@ -260,7 +260,7 @@ class Commands:
         self._say("Reasoning is shown, as far as the provider sends it." if is_shown else "Reasoning is hidden.")
 
     def status(self, _: str) -> None:
-        """The model, sandbox, check, rules and MCP servers."""
+        """The model, sandbox, check, rules, hooks and MCP servers."""
         self.front.print(blocks.pairs(standing.status_rows(self.session)))
 
     def jobs(self, what: str) -> None:

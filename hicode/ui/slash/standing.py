@@ -24,8 +24,11 @@ def status_rows(session: ControlledSession) -> list[tuple[str, str]]:
         ("Approval", _approval_words(settings, has_sandbox=bool(session.sandbox))),
         ("Check", session.check or "none"),
         ("Rules", first_few(session.rules(), MOST_NAMES) or "none"),
+        ("Hooks", first_few(list(map(str, session.customs.hooks)), MOST_NAMES, "\n") or "none"),
         ("MCP servers", first_few(servers, MOST_NAMES) or "none"),
     ]
+    if unused := list(dict.fromkeys(each.source for each in session.customs.unused)):
+        rows.append(("Not all used", f"{first_few(unused, MOST_NAMES)}; see `hicode doctor`"))
     rows += [("Jobs", f"{gauges.jobs} running; see /jobs")] if gauges.jobs else []
     return [(label, session.masked(text, anew=False)) for label, text in rows]
 
@@ -33,7 +36,12 @@ def status_rows(session: ControlledSession) -> list[tuple[str, str]]:
 def _approval_words(settings: Settings, has_sandbox: bool) -> str:
     usual = "asks about risky commands" if has_sandbox else "asks about each command"
     mode = "asks nothing" if settings.yes else "asks about each command and change" if settings.ask else usual
-    lists = {"allowed": settings.allow, "denied": settings.deny, "protected": settings.protect}
+
+    def rules(effect: str) -> list[str]:
+        return [str(rule) for rule in settings.customs.permissions if rule.effect == effect]
+
+    lists = {"allowed": [*settings.allow, *rules("allow")], "asked": rules("ask")}
+    lists |= {"denied": [*settings.deny, *rules("deny")], "protected": list(settings.protect)}
     return "\n".join([mode, *(f"{name}: {first_few(items, MOST_NAMES)}" for name, items in lists.items() if items)])
 
 
