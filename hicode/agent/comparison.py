@@ -16,10 +16,19 @@ class FullHistoryBill:
         self._prompts, self._events_seen, self._dollars = Growth(), 0, 0.0
         self._cached, self._used_at, self._model = 0, 0.0, ""
         self._is_caching = False  # whether the service has reported any use of a cache
+        self._turn_start, self._before_turn = 0, 0.0
+
+    def start_turn(self, events_so_far: int) -> None:
+        """Marks where a turn begins. The events before are priced only when a total is asked for."""
+        self._turn_start, self._before_turn = events_so_far, self._dollars
+
+    def of_turn(self) -> float:
+        """Returns the turn's share of the last total."""
+        return self._dollars - self._before_turn
 
     def total(self, events: Sequence[Event], model: Model, overhead: int) -> float:
         """Returns the dollars so far. `overhead` is the tokens that the memory's instructions add to each request."""
-        for event in events[self._events_seen :]:
+        for index, event in enumerate(events[self._events_seen :], self._events_seen):
             if isinstance(event, Warmed):
                 self._dollars += model.cost(Usage(self._cached, 1, self._cached)) or 0
                 self._used_at = event.time
@@ -28,6 +37,8 @@ class FullHistoryBill:
             elif isinstance(event, Reply) and event.usage.input_tokens:
                 self._add(event, model, overhead)
             self._prompts.apply(event)
+            if index < self._turn_start:
+                self._before_turn = self._dollars
         self._events_seen = len(events)
         return self._dollars
 

@@ -39,7 +39,6 @@ GIVING_UP: dict[Flaw, str] = {
 class Progress:
     first_subgoal: int
     started: float
-    full_history_cost: float | None = None  # of the turns before
     has_called: bool = False
     answers: list[str] = field(default_factory=list)
 
@@ -65,7 +64,8 @@ class Agent:
 
     def run(self, turn: Turn) -> Result:
         """Works on one turn. However that ends, the log ends with the result."""
-        progress = Progress(self.journal.history.current.number, time.monotonic(), self.full_history_cost())
+        progress = Progress(self.journal.history.current.number, time.monotonic())
+        self._full_history.start_turn(len(self.journal.events))
         self.replies.meter.start_turn()
         try:
             if turn.task is not None:
@@ -229,7 +229,7 @@ class Agent:
             len(self.journal.history.begun[progress.first_subgoal - 1 :]),
             usage=self.replies.meter.turn,
             model_gave_up=gave_up,
-            full_history_cost=with_full_history and with_full_history - (progress.full_history_cost or 0),
+            full_history_cost=with_full_history and self._full_history.of_turn(),
         )
         result = self.environment.finish(result)
         if result.exit_code == 0 and _has_nothing_to_show(result):

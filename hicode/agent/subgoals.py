@@ -1,6 +1,7 @@
 """Crossing from one subgoal to the next."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from hicode.agent.environment import HookedEnvironment
 from hicode.events import LastStep, Report, SubgoalClosed, SubgoalOpened
@@ -18,7 +19,7 @@ class Subgoals:
 
     def surroundings(self) -> Surroundings:
         facts = self._environment.observe(self._journal.history.current)
-        return Surroundings(self._environment.sources(), facts, lambda: self._environment.state(self._budget()))
+        return Surroundings(self._environment.sources(), facts, cache(lambda: self._environment.state(self._budget())))
 
     def closing(
         self,

@@ -1,5 +1,8 @@
 """Before each request, makes the moves that the planner chooses, and sees that the prompt fits the context window."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 from hicode.agent.replies import NOT_TAKEN, Replies
 from hicode.agent.subgoals import Subgoals
 from hicode.cancelling import Stop
@@ -8,7 +11,7 @@ from hicode.memory import cuts, folding
 from hicode.memory.history import Subgoal
 from hicode.memory.merging import merge
 from hicode.memory.planner import Move, Offer, Standing, next_move
-from hicode.memory.summary import LEAST_NOISE
+from hicode.memory.summary import LEAST_NOISE, Surroundings
 from hicode.models.base import REFUSAL
 from hicode.session.journal import Journal
 from hicode.session.pins import pins_in_view, restore_pins
@@ -21,6 +24,7 @@ SURELY_FITS = 3400
 SHORT_MESSAGE = 2000  # characters, for which the window is not looked up
 LONGEST_TOKEN = 16  # characters
 NO_ROOM = "The system prompt, the tools, AGENTS.md and your messages alone do not fit"
+Around = Callable[[], Surroundings]
 
 
 class Window:
@@ -43,8 +47,9 @@ class Window:
         if not is_known and view.tokens + self._replies.tool_tokens < SURELY_FITS and not self._waiting():
             return
         self._made.clear()
+        around = cache(self._subgoals.surroundings)  # the moves that are weighed share one look at the files
         while mode.fold_to and (now := self._standing()) != self._settled:
-            if chosen := next_move(now, self._offer):
+            if chosen := next_move(now, partial(self._offer, around)):
                 self._made.add(chosen[0])
                 self._record(chosen[1])
             else:
@@ -80,7 +85,7 @@ class Window:
     def fold_now(self) -> bool:
         """Folds the subgoals that wait, whether that pays or not. Returns whether there were any."""
         if waiting := self._waiting():
-            self._record(self._fold(waiting, self._code_room(), clears=True))
+            self._record(self._fold(self._subgoals.surroundings, waiting, self._code_room(), clears=True))
         return bool(waiting)
 
     def _unanswered(self) -> str:
@@ -95,7 +100,7 @@ class Window:
         if self._history.current.steps:
             self._record(self._close(LastStep.FOLDS_TOO, notice("refused")))
         if self._waiting() or self._view.total("code"):
-            self._record(self._fold(self._waiting(), 0, clears=True))
+            self._record(self._fold(self._subgoals.surroundings, self._waiting(), 0, clears=True))
             self._journal.record(Info("The last prompt was refused, so summaries now stand in place of its steps."))
 
     def _standing(self) -> Standing:
@@ -104,12 +109,12 @@ class Window:
         fill, summaries = (view.tokens - view.fixed_tokens) / free, view.closed_tokens() / free
         return Standing(view.tokens, cached, fill, summaries, self._history.step.number, self._replies.price)
 
-    def _offer(self, move: Move, is_forced: bool) -> Offer | None:
+    def _offer(self, around: Around, move: Move, is_forced: bool) -> Offer | None:
         if move in self._made and move != Move.FOLD:  # which must follow every close
             return None
         match move:
             case Move.FOLD | Move.FOLD_AND_CLEAR:
-                return self._fold_what_is_due(is_forced, clears=move == Move.FOLD_AND_CLEAR)
+                return self._fold_what_is_due(around, is_forced, clears=move == Move.FOLD_AND_CLEAR)
             case Move.ASK_TO_CLOSE:
                 return self._ask_to_close(is_forced)
             case Move.CLOSE:
@@ -118,7 +123,7 @@ class Window:
                 return self._close(LastStep.FOLDS_TOO, notice("too-large") if self._history.step.results else "")
             case Move.HALVE_CODE | Move.DROP_CODE:
                 code = self._view.total("code")
-                return self._fold([], code // 2 if move == Move.HALVE_CODE else 0, clears=True) if code else None
+                return self._fold(around, [], code // 2 if move == Move.HALVE_CODE else 0, clears=True) if code else None
             case Move.MERGE_OLD_SUMMARIES:
                 return self._merge(RECENT_SUMMARIES, self._free() // 3)
             case Move.MERGE_ALL_SUMMARIES:
@@ -126,7 +131,7 @@ class Window:
             case Move.DROP_DETAIL:
                 return self._merge(0, 0)
 
-    def _fold_what_is_due(self, is_forced: bool, clears: bool) -> Offer | None:
+    def _fold_what_is_due(self, around: Around, is_forced: bool, clears: bool) -> Offer | None:
         steps, waiting, is_warm = len(self._history.current.steps), self._waiting(), self._replies.cache.is_warm()
         if is_warm and not (is_forced or steps <= 1 or steps % REPLY_STEPS == 0):
             return None  # weighing a fold reads files and takes a diff, so not at every step
@@ -134,13 +139,13 @@ class Window:
             waiting = [each for each in waiting if each is not last]
         if not (waiting or (clears and self._view.total("code"))):
             return None
-        offer = self._fold(waiting, self._code_room(), clears or not is_warm)  # with no cache, clearing is free
+        offer = self._fold(around, waiting, self._code_room(), clears or not is_warm)  # with no cache, clearing is free
         has_collapsed = any(each.closed and each.closed.collapsed for each in waiting)
         return offer if has_collapsed or offer.frees > LEAST_NOISE else None
 
-    def _fold(self, subgoals: list[Subgoal], code_tokens: int, clears: bool) -> Offer:
+    def _fold(self, around: Around, subgoals: list[Subgoal], code_tokens: int, clears: bool) -> Offer:
         view = self._view
-        event = folding.fold(self._journal.memory, subgoals, code_tokens, self._subgoals.surroundings(), clears)
+        event = folding.fold(self._journal.memory, subgoals, code_tokens, around(), clears)
         untouched = view.tokens_of_first(cuts.common_start(view.entries, view.entries_after(event)))
         return Offer([event], event.tokens_before - event.tokens_after, untouched)
 

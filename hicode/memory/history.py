@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from hicode.events import (
     Attempted,
@@ -30,6 +31,8 @@ from hicode.events import (
 )
 from hicode.memory.modes import MODES, mode_of
 from hicode.text.strings import one_line
+
+_relative = lru_cache(maxsize=4096)(posixpath.relpath)  # every fold asks again for each changed file
 
 
 @dataclass
@@ -147,7 +150,7 @@ class History:
     def shown(self, path: str) -> str:
         """Rewrite a path from the root as the model would write it from the working folder."""
         cwd = self.session.root if self._from_root else self.session.cwd
-        return posixpath.relpath(posixpath.join("/", self.session.root, path), cwd or "/")
+        return _relative(posixpath.join("/", self.session.root, path), cwd or "/")
 
     def apply(self, event: Event) -> None:
         match event:

@@ -17,19 +17,20 @@ class FileSources(Sources):
 
     def __init__(self, context: Context) -> None:
         self._context, self._files = context, context.files
-        self._lines = cache(self._masked_lines)
-        self._parts = cache(lambda path: definitions(path, "\n".join(self._lines(path)) + "\n"))
-
-    def _masked_lines(self, path: str) -> list[str]:
-        self._context.secrets.notice([path])  # `keep` can name a file that no other call has
-        text = as_shown(path, "".join(f"{line}\n" for line in self._files.lines(path)))
-        return lines_of(self._context.journal.masked(text))
+        self._lines: dict[str, list[str]] = {}
+        self._parts: dict[str, Sequence[Part]] = {}
 
     def lines(self, path: str) -> Sequence[str]:
-        return self._lines(path)
+        if path not in self._lines:
+            self._context.secrets.notice([path])  # `keep` can name a file that no other call has
+            text = as_shown(path, "".join(f"{line}\n" for line in self._files.lines(path)))
+            self._lines[path] = lines_of(self._context.journal.masked(text))
+        return self._lines[path]
 
     def parts(self, path: str) -> Sequence[Part]:
-        return self._parts(path)
+        if path not in self._parts:
+            self._parts[path] = definitions(path, "\n".join(self.lines(path)) + "\n")
+        return self._parts[path]
 
     def real(self, path: str) -> str | None:
         try:

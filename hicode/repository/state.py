@@ -63,7 +63,8 @@ def diff_lines(patch: str, characters: int, history: History, sources: Sources, 
             whole.append(f"--- {path}" + (f" ({kind})" if kind else "") + f"\n@@{hunks}".rstrip("\n"))
         else:
             outlined.append((path, kind, hunks))
-    outlined.sort(key=lambda each: each[0] not in map(history.shown, in_hand))
+    shown_in_hand = set(map(history.shown, in_hand))
+    outlined.sort(key=lambda each: each[0] not in shown_in_hand)
     lines = [_outline(path, kind, hunks, sources) for path, kind, hunks in outlined[:MOST_FILES]]
     if len(outlined) > MOST_FILES:
         lines.append(f"and {len(outlined) - MOST_FILES} more files")

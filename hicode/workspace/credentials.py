@@ -33,6 +33,10 @@ class Credentials:
         paths = {path for path in map(_real, [*stores, *links]) if not self._root.is_relative_to(path)}
         return sorted(path for path in paths if paths.isdisjoint(path.parents) and not self.is_revealed(path))
 
+    @cached_property
+    def _hidden_prefixes(self) -> tuple[str, ...]:
+        return tuple(f"{path}/" for path in self.hidden)
+
     def to_mask(self) -> list[Path]:
         """Returns the files whose secrets are masked wherever they turn up in text."""
         keys = sorted(Path(os.path.expanduser("~/.ssh")).glob("id_*"))
@@ -40,7 +44,7 @@ class Credentials:
 
     def is_hidden(self, path: Path) -> bool:
         """Whether the model may not read `path`, whose links must be resolved already."""
-        return any(map(path.is_relative_to, self.hidden)) and not self.is_revealed(path)
+        return f"{path}/".startswith(self._hidden_prefixes) and not self.is_revealed(path)
 
     def is_revealed(self, path: Path) -> bool:
         return any(map(_real(path).is_relative_to, self.revealed))
