@@ -123,7 +123,9 @@ class Window:
                 return self._close(LastStep.FOLDS_TOO, notice("too-large") if self._history.step.results else "")
             case Move.HALVE_CODE | Move.DROP_CODE:
                 code = self._view.total("code")
-                return self._fold(around, [], code // 2 if move == Move.HALVE_CODE else 0, clears=True) if code else None
+                return (
+                    self._fold(around, [], code // 2 if move == Move.HALVE_CODE else 0, clears=True) if code else None
+                )
             case Move.MERGE_OLD_SUMMARIES:
                 return self._merge(RECENT_SUMMARIES, self._free() // 3)
             case Move.MERGE_ALL_SUMMARIES:

@@ -40,7 +40,9 @@ class Transport:
         if is_loopback(endpoint.base_url):
             import httpx2
 
-            options["http_client"] = httpx2.Client(transport=httpx2.HTTPTransport())  # so no proxy is looked for
+            # No proxy is looked for, and plain HTTP spares the loading of certificates.
+            transport = httpx2.HTTPTransport(verify=not endpoint.base_url.startswith("http://"))
+            options["http_client"] = httpx2.Client(transport=transport)
         options["timeout"] = sdk.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS)
         if endpoint.api == "anthropic":
             client = sdk.Anthropic(base_url=endpoint.base_url.rstrip("/").removesuffix("/v1"), **options)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import cache
 
 from hicode.errors import ToolError
 from hicode.memory.sources import Part, Sources

@@ -9,10 +9,12 @@ import random
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from tools.benchmarks.speed import hicode, make_repository, measure
+from tools.benchmarks.agents import hicode
+from tools.benchmarks.speed import make_repository, measure
 from tools.testing.scripted import call
 
 from hicode import events
@@ -41,12 +43,12 @@ def session(log, location, chance):
 
 
 def with_state(home):
-    launch, *rest = hicode()
+    agent = hicode()
 
-    def naming_the_file(url, scratch):
-        return [*launch(url, scratch)[0], SHARED_FILE], {"HICODE_HOME": str(home)}
+    def prepare(*places):
+        return agent.prepare(*places)[0], {"HICODE_HOME": str(home)}
 
-    return naming_the_file, *rest
+    return replace(agent, prepare=prepare, task=["go", SHARED_FILE])
 
 
 def main(rounds):
@@ -67,8 +69,8 @@ def main(rounds):
             [measure(with_state(home), search, location.root) for home in (f"{scratch}/empty{number}", full)]
             for number in range(rounds)
         ]
-        none, many = (median(pair[side][0] for pair in runs) for side in (0, 1))
-        searching = median(loaded[1][0] - empty[1][0] for empty, loaded in runs)
+        none, many = (median(pair[side].launch for pair in runs) for side in (0, 1))
+        searching = median(loaded.gaps[0] - empty.gaps[0] for empty, loaded in runs)
         print(f"First request: {none:.3f} s with no episodes, {many:.3f} s with 10,000 ({many / none - 1:+.1%})")
         print(f"A search by the model: {searching * 1000:.0f} ms more ({searching / none:.1%} of start-up)")
 

@@ -1,128 +1,111 @@
-"""Start-up, overhead a step, memory and checkpoint cost, beside other agents.
+"""Start-up, the cost of a step, a large repository and a long session, beside other agents.
 
-Usage: python -m tools.benchmarks.speed [--peers FOLDER]
+Usage: python -m tools.benchmarks.speed [--peers FOLDER] [--rounds N] [--only start steps large long]
 
-Everything runs against a scripted server on loopback. The peers' folder may hold `pi` and `codex` (npm prefixes with
-@mariozechner/pi-coding-agent and @openai/codex) and `mini` (a virtual environment with mini-swe-agent). Linux only.
+Everything runs against a scripted server on loopback. tools/benchmarks/agents.py describes the peers' folder. Linux
+only; with peers, run it where there is no other network, as under `bwrap --dev-bind / / --unshare-net`.
 """
 
 import argparse
 import itertools
-import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
+from collections import defaultdict
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from tools.testing.scripted import Say, Server, call, calls
+from tools.benchmarks.agents import agents
+from tools.testing.scripted import Server, call, calls
+from tools.testing.terminal import Terminal
 
-BARE = """import openai, sys
-client = openai.OpenAI(base_url=sys.argv[1], api_key="none")
-list(client.chat.completions.create(model="mock", messages=[{"role": "user", "content": "go"}], stream=True))
-"""
-HICODE = [sys.executable, "-m", "hicode"]
-# A parent's memory counts towards its child's peak, so a small one stands between.
-METER = (
-    "import os, subprocess, sys; p = subprocess.Popen(sys.argv[1:]); print('\\npeak', os.wait4(p.pid, 0)[2].ru_maxrss)"
-)
+STEPS, LONG_STEPS, STEPS_A_SUBGOAL = 30, 2000, 10
+KEY = "§"
 
 
-def hicode(*flags):
-    def launch(url, home):
-        return [*HICODE, "--base-url", url, "-m", "mock", "-y", "--no-verify", "--max-steps", "2000", *flags, "go"], {}
+@dataclass
+class Run:
+    launch: float  # seconds to the first request
+    gaps: list  # seconds from each reply to the next request
+    processor: list  # at each request, the seconds that the process and its ended children have computed
+    peak: float  # megabytes of all its processes' peaks, at the last request
 
-    return launch, lambda command: call("shell", command=command), Say("Done.")
+
+@contextmanager
+def prepared(agent, server, repository):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        command, variables = agent.prepare(server.url, Path(home), repository)
+        common = {"PATH": os.environ["PATH"], "HOME": home, "TMPDIR": home, "LANG": "C.UTF-8", "DO_NOT_TRACK": "1"}
+        yield list(map(str, command)), variables | common
 
 
-def agents(peers):
-    def pi(url, home):
-        provider = {"baseUrl": url, "api": "openai-completions", "apiKey": "dummy"}
-        provider["models"] = [{"id": "mock", "contextWindow": 200_000}]
-        (home / ".pi/agent").mkdir(parents=True)
-        (home / ".pi/agent/models.json").write_text(json.dumps({"providers": {"mock": provider}}))
-        variables = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
-        return [peers / "pi/node_modules/.bin/pi", "--provider", "mock", "--model", "mock", "-p", "go"], variables
+def processor_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
-    def mini(url, home):
-        variables = {"OPENAI_API_KEY": "dummy", "OPENAI_API_BASE": url, "MSWEA_CONFIGURED": "true"}
-        variables |= {"MSWEA_COST_TRACKING": "ignore_errors", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-        variables |= {"LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
-        return [peers / "mini/bin/mini", "-m", "openai/mock", "-y", "--exit-immediately", "-t", "go"], variables
 
-    def codex(url, home):
-        (home / ".codex").mkdir()
-        lines = [
-            'model = "mock"',
-            'model_provider = "mock"',
-            "check_for_update_on_startup = false",
-            'web_search = "disabled"',
-        ]
-        lines += [
-            "analytics.enabled = false",
-            "feedback.enabled = false",
-            'otel.exporter = "none"',
-            'otel.metrics_exporter = "none"',
-        ]
-        off = "apps plugins remote_plugin plugin_sharing tool_suggest daemon_auto_start daemon_updates in_app_updates"
-        off += " api_key_model_discovery model_catalog_lookup skill_mcp_dependency_install workspace_dependencies"
-        lines += [f"features.{name} = false" for name in off.split()]
-        lines += [
-            "[model_providers.mock]",
-            'name = "mock"',
-            f'base_url = "{url}"',
-            'env_key = "KEY"',
-            'wire_api = "responses"',
-        ]
-        (home / ".codex/config.toml").write_text("\n".join(lines))
-        return [peers / "codex/node_modules/.bin/codex", "exec", "-s", "workspace-write", "go"], {"KEY": "dummy"}
-
-    def bash(command):
-        return call("bash", command=command)
-
-    others = {
-        "pi": (pi, bash, Say("Done.")),
-        "mini": (mini, bash, bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")),
-        "codex": (codex, lambda command: call("exec_command", cmd=command), Say("Done.")),
-    }
-    bare = (lambda url, home: ([sys.executable, "-c", BARE, url], {}), None, Say("Done."))
-    found = {name: agent for name, agent in others.items() if peers and (peers / name).is_dir()}
-    return {"bare SDK script": bare, "hicode --no-sandbox": hicode("--no-sandbox"), "hicode": hicode(), **found}
+def peak_megabytes(pid):
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    children = [each for task in Path(f"/proc/{pid}/task").glob("*/children") for each in task.read_text().split()]
+    return int(status.get("VmHWM", "0").split()[0]) / 1024 + sum(map(peak_megabytes, children))
 
 
 def measure(agent, replies, repository):
-    """Seconds to the first request, seconds from each reply to the next request, and peak megabytes."""
-    launch, _, finish = agent
-    with Server([*replies, finish]) as server, tempfile.TemporaryDirectory() as home:
-        server.strict = False
-        command, variables = launch(server.url, Path(home))
-        variables |= {"PATH": os.environ["PATH"], "HOME": home, "TMPDIR": home, "LANG": "C.UTF-8", "DO_NOT_TRACK": "1"}
-        metered = [
-            sys.executable,
-            "-S",
-            "-c",
-            "import time; print(time.perf_counter(), flush=True); " + METER,
-            *command,
-        ]
-        done = subprocess.run(
-            metered,
-            cwd=repository,
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=600,
-        )
-        assert len(server.times) == len(replies) + 1, f"{command[0]} stopped early:\n{done.stderr[-2000:]}"
+    script, processor, peaks = [*replies, agent.finish], [], []
+
+    def reply(request):
+        processor.append(processor_seconds(process.pid))
+        peaks.extend([peak_megabytes(process.pid)] if len(script) == 1 else [])
+        return script.pop(0)
+
+    with Server(reply) as server, prepared(agent, server, repository) as (command, variables):
+        server.strict, started = False, time.perf_counter()
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        process = subprocess.Popen([*command, *agent.task], cwd=repository, env=variables, text=True, **pipes)
+        errors = process.communicate(timeout=900)[1]
+        assert not script, f"{command[0]} stopped early:\n{errors[-2000:]}"
         gaps = [asked - answered for answered, asked in zip(server.answered, server.times[1:], strict=False)]
-        return server.times[0] - float(done.stdout.split()[0]), gaps, int(done.stdout.split()[-1]) / 1024
+        return Run(server.times[0] - started, gaps, processor, peaks[0])
 
 
-def steps(agent, count):
-    """Each prints about 4 KB."""
-    return [agent[1](f"seq {10_000 + number} {10_660 + number}") for number in range(count)] if agent[1] else []
+def seconds_to_keys(agent, repository):
+    """Returns the seconds until the program itself, and not the terminal's echo, shows a key that is typed."""
+    with Server() as server, prepared(agent, server, repository) as (command, variables):
+        alone = ["env", "-i", "TERM=xterm-256color", *(f"{name}={value}" for name, value in variables.items())]
+        started = time.perf_counter()
+        with Terminal([*alone, *command, *agent.conversation], repository) as terminal:
+            terminal.child.delaybeforesend = None
+
+            def shows_a_key():
+                if not terminal.child.getecho():
+                    terminal.type(KEY)
+                return KEY.encode() in terminal.raw
+
+            terminal.until(shows_a_key)
+            return time.perf_counter() - started
+
+
+def printing(number):
+    """A command that prints about 4 KB, and that might write for all that an agent can tell."""
+    return f"awk 'BEGIN {{ for (n = {10_000 + number}; n < {10_660 + number}; n++) print n }}'"
+
+
+def long_session(agent):
+    """Yields the steps of subgoals that each read and edit one of ten files, and run commands."""
+    for step in range(LONG_STEPS):
+        subgoal, place = divmod(step, STEPS_A_SUBGOAL)
+        path = f"package0/module{subgoal % 10}.py"
+        if place == 0:
+            opening = call("subgoal", next=f"Part {subgoal + 1}", outcome=f"Part {subgoal} is done.")
+            yield calls(opening, call("read", path=path))
+        elif place == 5:
+            old, new = ("value", "amount") if subgoal // 10 % 2 == 0 else ("amount", "value")
+            yield call("edit", path=path, old_string=old, new_string=new, replace_all=True)
+        else:
+            yield agent.shell(printing(step))
 
 
 def timed(command, folder=None):
@@ -143,37 +126,68 @@ def make_repository(folder, files):
     return folder
 
 
+def start_figures(agent, small):
+    yield "Launch to first request, s", measure(agent, [], small).launch
+    if agent.conversation is not None:
+        yield "Launch to a REPL that takes keys, s", seconds_to_keys(agent, small)
+
+
+def step_figures(agent, small):
+    run = measure(agent, [agent.shell(printing(number)) for number in range(STEPS)], small)
+    yield "A step, ms", median(run.gaps) * 1000
+    yield "Peak memory, MB", run.peak
+
+
+def large_figures(agent, large):
+    run = measure(agent, [agent.shell(f"echo {number} >> package0/module0.py") for number in range(9)], large)
+    timed(["git", "checkout", "--", "package0/module0.py"], large)
+    yield "50,000 files: the first command, s", run.gaps[0]
+    yield "50,000 files: a later command that writes, ms", median(run.gaps[1:]) * 1000
+
+
+def long_figures(agent, small):
+    run = measure(agent, list(long_session(agent)), small)
+    timed(["git", "checkout", "--", "."], small)
+    for first in (100, LONG_STEPS - 200):
+        seconds = run.processor[first + 200] - run.processor[first]
+        yield f"CPU a step, from step {first:,} to {first + 200:,}, ms", seconds / 200 * 1000
+    yield f"Peak memory after {LONG_STEPS:,} steps, MB", run.peak
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", nargs="+", default=["start", "steps", "large", "long"])
     options = parser.parse_args()
-    everyone = agents(options.peers)
+    everyone = agents(options.peers and options.peers.resolve())
+    with_tools = [name for name, agent in everyone.items() if agent.shell]
+    print(f"| | {' | '.join(everyone)} |\n|{' --- |' * (len(everyone) + 1)}")
+
+    def rows(figures, names, repository, rounds):
+        """Prints medians. The agents take turns, so that a slow minute falls on all of them."""
+        values = defaultdict(lambda: defaultdict(list))
+        for _, name in itertools.product(range(rounds), names):
+            for label, value in figures(everyone[name], repository):
+                values[label][name].append(value)
+        for label, found in values.items():
+            digits = 2 if label.endswith(", s") else 0
+            cells = [f"{median(found[name]):.{digits}f}" if name in found else "" for name in everyone]
+            print(f"| {label} | {' | '.join(cells)} |", flush=True)
+
     with tempfile.TemporaryDirectory() as scratch:
         small = make_repository(Path(scratch, "small"), 10)
-        runs = {name: [] for name in everyone}
-        for _, (name, agent) in itertools.product(range(options.rounds), everyone.items()):
-            runs[name].append(measure(agent, steps(agent, 30), small))
-        print("| Scripted server | First request, s | A step, ms | Peak, MB |\n| --- | --- | --- | --- |")
-        for name, results in runs.items():
-            launches, gaps, peaks = zip(*results, strict=True)
-            step = f"{median(itertools.chain(*gaps)) * 1000:.1f}" if gaps[0] else ""
-            print(f"| {name} | {median(launches):.2f} | {step} | {median(peaks):.0f} |", flush=True)
-        print(f"\n--help: {median(timed([*HICODE, '--help']) for _ in range(options.rounds)):.2f} s")
-        own = everyone["hicode"]
-        _, gaps, peak = measure(own, steps(own, 1015), small)
-        early, late = (median(gaps[step - 15 : step + 15]) * 1000 for step in (30, 1000))
-        print(f"Around step 30: {early:.1f} ms; around step 1,000: {late:.1f} ms, peak {peak:.0f} MB")
-        print(f"50 MB of output: peak {measure(own, [own[1]('seq 6500000')], small)[2]:.0f} MB", flush=True)
-        large = make_repository(Path(scratch, "large"), 50_000)
-        status = median(timed(["git", "status"], large) for _ in range(options.rounds))
-        pairs = [
-            (own[1](f"echo {number} >> package0/module0.py"), calls(call("subgoal", next=f"Goal {number}")))
-            for number in range(9)
-        ]
-        launch, gaps, _ = measure(own, list(itertools.chain(*pairs)), large)
-        print(f"50,000 files: first request {launch:.2f} s; first command waited {gaps[0]:.1f} s;", end=" ")
-        print(f"a later one {median(gaps[2::2]) * 1000:.0f} ms; git status {status * 1000:.0f} ms")
+        if "start" in options.only:
+            rows(start_figures, everyone, small, options.rounds)
+        if "steps" in options.only:
+            rows(step_figures, with_tools, small, options.rounds)
+        if "long" in options.only:
+            rows(long_figures, ["hicode"], small, 1)
+        if "large" in options.only:
+            large = make_repository(Path(scratch, "large"), 50_000)
+            rows(large_figures, with_tools, large, min(3, options.rounds))
+            status = median(timed(["git", "status"], large) for _ in range(options.rounds))
+            print(f"\n`git status` on the 50,000 files: {status * 1000:.0f} ms")
 
 
 if __name__ == "__main__":

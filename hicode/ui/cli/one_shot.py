@@ -17,7 +17,6 @@ from hicode.session.codec import encode
 from hicode.settings import Manner
 from hicode.text.strings import first_few, printable
 from hicode.ui.cli import destinations
-from hicode.ui.report.account import account
 from hicode.ui.terminal import blocks, questions
 from hicode.ui.terminal.screen import Screen
 
@@ -75,6 +74,8 @@ def _as_our_fault(error: Exception, session: ControlledSession) -> Result:
 
 def _write_outputs(session: ControlledSession, result: Result, outputs: Outputs, screen: Screen) -> None:
     if outputs.summary:
+        from hicode.ui.report.account import account  # other runs start sooner without its Markdown parser
+
         _write(outputs.summary, account(result, session.this_turn(), session.changes.files_of_last_turn()).encode())
     if outputs.patch or result.commit:
         patch, held_back = session.changes.patch_of_last_turn()
