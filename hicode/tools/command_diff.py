@@ -6,7 +6,8 @@ from hicode.events import Checkpoint, Edit
 from hicode.session.changes import Changes
 from hicode.session.journal import Journal
 from hicode.text.strings import first_few
-from hicode.workspace.git.checkpoints import LARGEST_COMPARED, Checkpoints
+from hicode.workspace.git.checkpoints import Checkpoints
+from hicode.workspace.git.patches import LARGEST_COMPARED
 from hicode.workspace.git.program import GitError
 
 LONGEST_DIFF = 50_000

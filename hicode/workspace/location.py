@@ -65,6 +65,17 @@ class Location:
         known = {line.split()[0] for line in answers if " commit " in line}
         return [each for each in others if each.partition(" ")[2] not in known]
 
+    def ignore_files(self) -> list[Path]:
+        """Returns the files of ignore rules other than .gitignore: the user's own, then the repository's."""
+        personal = os.fsdecode(quick_git(self.root, "config", "--path", "core.excludesFile").stdout).removesuffix("\n")
+        own = self.root / (personal or _personal_git_folder() / "ignore")
+        return [own, *(each / "info/exclude" for each in self.git_folders[1:])]
+
+    def listing_files(self) -> list[Path]:
+        """Returns the files other than .gitignore that decide what git lists as untracked."""
+        personal = [Path.home() / ".gitconfig", _personal_git_folder() / "config"]
+        return [*self.ignore_files(), *personal, self.git_folders[0] / "index", self.git_folders[1] / "config"]
+
     def folders(self) -> list[Path]:
         """Returns the folders from the working folder up to the root."""
         return [self.cwd, *self.cwd.parents][: len(self.cwd.parts) - len(self.root.parts) + 1]
@@ -82,6 +93,10 @@ class Location:
         if path.is_relative_to(self.root) and "/" in pattern and f"{path}" != f"{self.root}/{pattern.rstrip('/')}":
             return [pattern, f"/{path.relative_to(self.root)}" if path != self.root else "*"]
         return [pattern]
+
+
+def _personal_git_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
 
 
 def _clone_mark(git_folder: Path) -> str:

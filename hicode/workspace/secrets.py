@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,7 @@ from hicode.text.masks import PLACEHOLDER, Masks
 from hicode.workspace import secret_values
 from hicode.workspace.credentials import Credentials
 from hicode.workspace.location import Location, quick_git
+from hicode.workspace.stamps import FolderWatch
 
 ENV_FILES = (".env", ".env.*", ".env-*", ".envrc", "*.env")
 EXAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist")
@@ -36,7 +37,9 @@ class Secrets:
         self._examples = _committed_examples(location)
         self._add(each for name in sorted(os.environ) for each in secret_values.in_variable(name, os.environ[name]))
         self._watch(self.credentials.to_mask())
-        self.search()
+        self._searching = threading.Lock()
+        self._folders = FolderWatch(location.root, self._ignored_folders, location.listing_files)
+        self._search()
 
     @property
     def count(self) -> int:
@@ -49,6 +52,21 @@ class Secrets:
 
     def search(self) -> None:
         """Looks for untracked .env files and watches them. It skips ignored folders, which can be vast."""
+        with self._searching:
+            if not self._location.git_folders or self._folders.has_changed():
+                self._search()
+            self._watch([])  # the files that are known may hold new values
+
+    def _ignored_folders(self) -> Callable[[str], bool]:
+        """Returns a test for the folders that the search does not enter."""
+        root = self._location.root
+        listed = quick_git(root, "ls-files", "-zoi", "--directory", "--exclude-standard").stdout.split(b"\0")
+        # That lists folders too in which each file is ignored, as a .env is.
+        names = b"".join(b"./%b\0" % each[:-1] for each in listed if each.endswith(b"/") and b".env" not in each)
+        ignored = quick_git(root, "check-ignore", "-z", "--stdin", stdin=names).stdout if names else b""
+        return {f"{name[2:]}/" for name in os.fsdecode(ignored).split("\0")}.__contains__
+
+    def _search(self) -> None:
         root = self._location.root
         if self._location.git_folders:
             even_if_ignored = [f"--exclude=!{pattern}" for pattern in (*ENV_FILES, "*.env*[~.-]*", ".env_*")]

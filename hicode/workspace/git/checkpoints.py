@@ -4,22 +4,23 @@ import contextlib
 import os
 import shutil
 import stat
-import tempfile
 import time
 from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Literal
 
 from hicode.events import Edit, FileChange
+from hicode.workspace.git.filling import add_files
 from hicode.workspace.git.hidden import new_protected
 from hicode.workspace.git.ignored import Listings, mark_of, worth_keeping
+from hicode.workspace.git.patches import merged, patch_of, tree_of
 from hicode.workspace.git.program import Git, GitError, nul_separated
 from hicode.workspace.location import Location
+from hicode.workspace.stamps import CLOCK_SLACK, FolderWatch, Stamps
 
 MOST_FILES = 300_000
 LARGEST_UNTRACKED = 100 << 20
-LARGEST_COMPARED = 4 << 20
-CLOCK_SLACK = 0.05  # seconds by which a file's time can lag behind the clock
+MOST_STAMPED = 2000  # beyond this many files and folders, git is quicker at looking them over
 # These are left out even where no .gitignore says so, unless the user's repository tracks them.
 CACHES: tuple[str, ...] = (
     "__pycache__/",
@@ -45,6 +46,11 @@ class Checkpoints:
         # Else git passes over names that mean .git on Windows.
         variables |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.protectNTFS", "GIT_CONFIG_VALUE_0": "false"}
         self.git = Git(location.root, variables, isolated=True)
+        # With an index, git would take the time to load it, and read the live files where they look the same.
+        self._objects = Git(location.root, variables | {"GIT_INDEX_FILE": str(store / "no-index")}, isolated=True)
+        self._folders: FolderWatch | None = None  # it is there once the turn's ignored folders are known
+        self._files: Stamps | None = None  # all that the index holds, if that is little
+        self._last_patch: tuple[object, bytes] = None, b""
         self._excludes: list[str] = []
         self._left_out: set[str] = set()
         self._tracked: set[str] = set()  # files that the user tracks in spite of the ignore rules
@@ -62,7 +68,7 @@ class Checkpoints:
 
     def begin(self) -> str:
         """Takes the first snapshot of a turn, which settles the files that the turn's snapshots cover."""
-        self._began = time.time()
+        self._began, self._folders, self._files = time.time(), None, None
         self._prepare_store()
         self._tracked = wanted = set(self._read_ignore_rules())
         now_ignored = set(self.git.paths("ls-files", "-ci", *self._excludes)) - wanted
@@ -85,6 +91,9 @@ class Checkpoints:
             }
         if self.ignored:
             tree = self.take(self.ignored)
+        self._folders = FolderWatch(self.location.root, lambda: self._is_passed_over)
+        self._files = Stamps()
+        self._stamp_too(self.git.paths("ls-files"))
         if self._index.exists():  # the copy gives the next session a head start
             shutil.copy2(self._index, copy := self._index.with_suffix(".copy"))
             copy.replace(self._store / "index")
@@ -115,14 +124,19 @@ class Checkpoints:
                 self._copied.add(path)
 
     def _take(self, forced: set[str] | None) -> str:
-        new = self._new_files(self.git.paths("ls-files", "-o", *self._excludes), "")
+        folders, files = self._folders, self._files
+        self._folders = self._files = None  # what they notice would be lost with a snapshot that fails
+        may_have_new = folders is None or folders.has_changed()
+        may_have_changed = files is None or bool(files.changed())
+        new = self._new_files(self.git.paths("ls-files", "-o", *self._excludes), "") if may_have_new else []
         # `begin`, which forces files in, covers the protected ones that were there before.
         hidden = new_protected(self.git, self._protect if forced is None else ()) - {*new, *self._tracked}
         self.ignored |= hidden
         new += sorted(hidden)
         if len(new) > MOST_FILES:
             raise OSError(f"it has over {MOST_FILES:,} files that git does not ignore. Work in a smaller folder (-C)")
-        changed = [path for path in self.git.paths("diff-files", "--name-only") if path not in self._copied]
+        differing = self.git.paths("diff-files", "--name-only") if may_have_changed else []
+        changed = [path for path in differing if path not in self._copied]
         present = [path for path in changed + sorted({*(forced or ()), *self._missing}) if self._is_still_there(path)]
         gone = [path for path in set(changed) - set(present) if not self._unreadable(path)]
         self._missing = (self._missing | self.ignored.intersection(gone)) - set(present)
@@ -134,24 +148,33 @@ class Checkpoints:
         if gone:
             self.git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
         if present:
-            # As "big" files they stream into one pack, which is far quicker than thousands of loose objects.
-            packed = ["-c", "core.bigFileThreshold=1"] if len(present) > 500 else []
-            self.git(
-                *packed, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=nul_separated(present)
-            )
+            add_files(self.git, self._index, present)
         if self._tree is None or gone or present:
             self._tree = self._keep_tree(self.git.line("write-tree"))
+        self._folders, self._files = folders, files
+        self._stamp_too(present)
         return self._tree
+
+    def _stamp_too(self, paths: Collection[str]) -> None:
+        """Has the next snapshot look at these files of the index, and at their folders, which may turn into links."""
+        if self._files is None or len(self._files) + len(paths) > MOST_STAMPED:
+            self._files = None
+        else:
+            names = {name for path in paths for name in (path, *map(str, PurePath(path).parents[:-1]))}
+            self._files.doubt(os.path.join(self.location.root, name) for name in names)
 
     def take_one(self, path: str) -> str:
         """Takes a snapshot with this file as it is now, whatever the ignore rules say, and all others as they were."""
         if self._is_still_there(path):
+            self._stamp_too([path])
             self.git("update-index", "--add", "--replace", "--", path)
             is_ignored = self.git.paths("ls-files", "-ci", *self._excludes, "--", f":(literal){path}")
             if is_ignored and path not in self._tracked:
                 self.ignored.add(path)
         else:
             self.git("update-index", "--force-remove", "--", path)
+            if os.path.lexists(self.location.root / path):  # it may become readable with no change to its folder
+                self._folders = None
         self._tree = self._keep_tree(self.git.line("write-tree"))
         return self._tree
 
@@ -208,7 +231,7 @@ class Checkpoints:
     def edits(self, old: str, new: str) -> list[Edit]:
         if (old, new) in self._edits:
             return self._edits[old, new]
-        fields = self.git.paths("diff-tree", "-r", "--raw", old, new) if old != new else []
+        fields = self._objects.paths("diff-tree", "-r", "--raw", old, new) if old != new else []
         edits = []
         for row, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old_blob, new_blob, letter = row.lstrip(":").split()
@@ -238,62 +261,19 @@ class Checkpoints:
 
     def _merge(self, *states: str) -> str | None:
         if states not in self._merged:
-            with tempfile.TemporaryDirectory() as folder, contextlib.suppress(GitError):
-                self._merged[states], files = None, [Path(folder, name) for name in ("onto", "before", "after")]
-                for file, state in zip(files, states, strict=True):
-                    file.write_bytes(self.git("cat-file", "blob", state.split()[1]))
-                merged = self.git("merge-file", "-p", "-q", *map(str, files))
-                self._merged[states] = (
-                    f"{states[2].split()[0]} {self.git.line('hash-object', '-w', '--stdin', stdin=merged)}"
-                )
+            self._merged[states] = merged(self._objects, *states)
         return self._merged[states]
 
     def patch(self, edits: Sequence[Edit], binary: bool = True) -> bytes:
-        """Returns the patch of edits that `net` has combined.
-
-        A very large file counts as binary, since git would need many times its size to compare it.
-        """
-        large = (
-            self._large_paths(edits) if edits and binary else set()
-        )  # for such a patch git ignores its own threshold
-        rest = self._patch([edit for edit in edits if edit.path not in large], binary)
-        return rest + self._patch([edit for edit in edits if edit.path in large], binary, "diff.default.binary=true")
-
-    def _large_paths(self, edits: Sequence[Edit]) -> set[str]:
-        blobs = [(edit.path, state.split()[1]) for edit in edits for state in (edit.before, edit.after) if state]
-        names = "".join(f"{blob}\n" for _, blob in blobs).encode()
-        sizes = self.git.line("cat-file", "--batch-check=%(objectsize)", stdin=names).split("\n")
-        return {
-            path
-            for (path, _), size in zip(blobs, sizes, strict=True)
-            if size.isdigit() and int(size) > LARGEST_COMPARED
-        }
-
-    def _patch(
-        self, edits: Sequence[Edit], binary: bool, setting: str = f"core.bigFileThreshold={LARGEST_COMPARED}"
-    ) -> bytes:
-        if not edits:
-            return b""
-        sides = [{edit.path: edit.before for edit in edits}, {edit.path: edit.after for edit in edits}]
-        trees = [self._tree_of(None, states) for states in sides]
-        form = ["--binary"] if binary else ["-p", "-M100%"]
-        # With an index, git would read the live files where they look the same.
-        return self.git("-c", setting, "diff-tree", "-r", *form, *trees, GIT_INDEX_FILE=str(self._store / "no-index"))
+        """Returns the patch of edits that `net` has combined."""
+        if self._last_patch[0] != (key := (tuple(edits), binary)):
+            self._last_patch = key, patch_of(self._objects, edits, binary)
+        return self._last_patch[1]
 
     def blend(self, old: str, new: str, paths: Collection[str]) -> str:
         """Returns the tree `old`, with these paths as they are in `new`."""
-        return self._keep_tree(
-            self._tree_of(old, {edit.path: edit.after for edit in self.edits(old, new) if edit.path in paths})
-        )
-
-    def _tree_of(self, base: str | None, states: dict[str, str | None]) -> str:
-        entries = [f"{state or '0 ' + '0' * 40}\t{path}" for path, state in states.items()]
-        with tempfile.TemporaryDirectory() as folder:
-            index = os.path.join(folder, "index")
-            if base:
-                self.git("read-tree", base, GIT_INDEX_FILE=index)
-            self.git("update-index", "-z", "--index-info", stdin=nul_separated(entries), GIT_INDEX_FILE=index)
-            return self.git.line("write-tree", GIT_INDEX_FILE=index)
+        states = {edit.path: edit.after for edit in self.edits(old, new) if edit.path in paths}
+        return self._keep_tree(tree_of(self._objects, old, states))
 
     def cancel(self) -> None:
         """Abandons a snapshot that another thread is taking."""
@@ -332,9 +312,7 @@ class Checkpoints:
     def _read_ignore_rules(self) -> list[str]:
         """Reads the ignore rules, and returns the files that the user's repository tracks in spite of them."""
         root, user = self.location.root, Git(self.location.root)
-        personal = user.line("config", "--path", "core.excludesFile", may_fail=True)
-        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
-        files = [root / (personal or default), *(each / "info/exclude" for each in self.location.git_folders[1:])]
+        files = self.location.ignore_files()
         self._excludes = ["--exclude-per-directory=.gitignore", *(f"--exclude={name}" for name in CACHES)]
         rules = self._index.with_suffix(".rules")  # a copy, since a command may change or remove them
         rules.write_bytes(b"\n".join(file.read_bytes() for file in files if file.is_file()))
@@ -363,8 +341,14 @@ class Checkpoints:
         return ".git" not in path.lower().split("/")
 
     def _is_left_out(self, path: str) -> bool:
-        folders = (path[: index + 1] for index, character in enumerate(path) if character == "/")
-        return bool(self._left_out) and (path in self._left_out or any(each in self._left_out for each in folders))
+        while self._left_out and path:
+            if path in self._left_out:
+                return True
+            path = path[: path.rfind("/", 0, -1) + 1]
+        return False
+
+    def _is_passed_over(self, folder: str) -> bool:
+        return folder in self._left_out or f"{os.path.basename(folder[:-1])}/" in CACHES
 
     def _size(self, path: str) -> int | None:
         """Returns a file's size, or None for anything that git could not store under that name."""

@@ -36,7 +36,7 @@ class Git:
         if isolated:
             self.variables |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         self._unwanted = unwanted
-        self._process: subprocess.Popen[bytes] | None = None
+        self._processes: set[subprocess.Popen[bytes]] = set()
         self._cancelled = False
 
     def __call__(self, *arguments: str, stdin: bytes = b"", may_fail: bool = False, **variables: str) -> bytes:
@@ -71,11 +71,15 @@ class Git:
             as_process=True,
             start_new_session=True,  # Ctrl-C must not tear a write
         )
-        process = self._process = handle.proc
+        process = handle.proc
         assert process
-        if self._cancelled:
-            process.terminate()
-        yield process
+        self._processes.add(process)
+        try:
+            if self._cancelled:
+                process.terminate()
+            yield process
+        finally:
+            self._processes.discard(process)
 
     def _finished(self, process: subprocess.Popen[bytes], may_fail: bool) -> bytes:
         output, errors = _communicate_unless_cancelled(process) if self._stoppable else process.communicate()
@@ -85,8 +89,8 @@ class Git:
 
     def cancel(self) -> None:
         self._cancelled = True
-        if self._process:
-            self._process.terminate()
+        for process in list(self._processes):
+            process.terminate()
 
     def line(self, *arguments: str, stdin: bytes = b"", may_fail: bool = False, **variables: str) -> str:
         """Runs git and returns its output as text, without the last newline."""
