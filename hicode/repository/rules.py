@@ -102,7 +102,8 @@ class Rules:
         """Lists the workspace's folders that are or hold these paths, the outer ones first, then scoped rules."""
         root = self._location.root
         inside = [target for path in dict.fromkeys(paths) if (target := real(path)).is_relative_to(root)]
-        above = (each for path in inside for each in [*reversed(path.parents), path][len(root.parts) :])
+        depth = len(root.parts)
+        above = (Path(*path.parts[:end]) for path in inside for end in range(depth + 1, len(path.parts) + 1))
         scoped = [file for file, rule in self._scoped.items() if any(map(rule.covers, inside))]
         return [*filter(os.path.isdir, dict.fromkeys(above)), *scoped]
 

@@ -161,6 +161,8 @@ class Secrets:
 
     def _read_changed(self) -> None:
         for path, before in self._watched.items():
+            if not os.access(path, os.F_OK):  # most are not there, and this is run for every text
+                continue
             with contextlib.suppress(OSError):
                 status = path.stat()
                 state = self._watched[path] = (status.st_ino, status.st_size, status.st_ctime_ns)

@@ -72,8 +72,8 @@ class FolderWatch:
         else:
             self._folders, self._rules = Stamps([self._root]), Stamps()
             is_skipped, changed = self._skipping(), self._folders.changed()
-            for file in [*self._rule_files(), *self._walk(changed, is_skipped)]:
-                for path in (str(file), os.path.realpath(file)):
+            for file in [*map(str, self._rule_files()), *self._walk(changed, is_skipped)]:
+                for path in (file, os.path.realpath(file)):
                     self._rules.note(path, now)
         self._is_skipped = is_skipped
         return bool(changed)
@@ -87,10 +87,11 @@ class FolderWatch:
                     if not entry.is_dir(follow_symlinks=False):
                         if entry.name.lower() == ".gitignore":
                             found.append(entry.path)
-                    elif entry.name != ".git" and entry.path not in self._folders:
-                        if not is_skipped(f"{entry.path[len(self._root) :]}/"):
-                            self._folders.note(entry.path, now)
-                            waiting.append(entry.path)
+                    elif entry.name == ".git" or entry.path in self._folders:
+                        continue
+                    elif not is_skipped(f"{entry.path.removeprefix(self._root)}/"):
+                        self._folders.note(entry.path, now)
+                        waiting.append(entry.path)
         return found
 
 

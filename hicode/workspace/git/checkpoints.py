@@ -124,7 +124,7 @@ class Checkpoints:
                 self._copied.add(path)
 
     def _take(self, forced: set[str] | None) -> str:
-        folders, files = self._folders, self._files
+        folders, files = (self._folders, self._files) if self._index.exists() else (None, None)
         self._folders = self._files = None  # what they notice would be lost with a snapshot that fails
         may_have_new = folders is None or folders.has_changed()
         may_have_changed = files is None or bool(files.changed())
@@ -214,9 +214,8 @@ class Checkpoints:
 
     def repositories(self) -> list[Path]:
         """Returns each .git in the workspace, and the folder that holds the workspace's history, wherever that is."""
-        folders = {
-            os.path.dirname(path) for path in [*self.git.paths("ls-files"), *self._left_out, *self._nested_repositories]
-        }
+        paths = [*self.git.paths("ls-files"), *self._left_out, *self._nested_repositories]
+        folders = {path.rpartition("/")[0] for path in paths}
         for folder in list(folders):
             while (folder := os.path.dirname(folder)) not in folders:
                 folders.add(folder)
@@ -352,7 +351,7 @@ class Checkpoints:
 
     def _size(self, path: str) -> int | None:
         """Returns a file's size, or None for anything that git could not store under that name."""
-        full = os.path.join(self.location.root, path)
+        full = f"{self.location.root}/{path}"
         try:
             status = os.lstat(full)
         except OSError:

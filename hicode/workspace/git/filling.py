@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from hicode.workspace.git.program import Git, nul_separated
@@ -20,20 +21,34 @@ def add_files(git: Git, index: Path, paths: Sequence[str]) -> None:
     if len(paths) <= SHARE or index.exists():
         _add(git, paths, are_many=len(paths) > MOST_LOOSE)
         return
-    ordered, began = sorted(set(paths), key=os.fsencode), time.time()
-    scratch = tempfile.TemporaryDirectory(prefix="tmp_", dir=index.parent / "objects")  # where git's gc tidies up
-    with scratch as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
-
-        def index_from(start: int) -> bytes:
-            own = Path(folder, str(start))
-            _add(git, ordered[start : start + SHARE], are_many=True, GIT_INDEX_FILE=str(own), GIT_INDEX_VERSION="2")
-            return own.read_bytes() if own.exists() else b""
-
-        whole = Path(folder, "whole")
-        whole.write_bytes(_joined(list(pool.map(index_from, range(0, len(ordered), SHARE)))))
+    ordered, began, objects = sorted(set(paths), key=os.fsencode), time.time(), index.parent / "objects"
+    shares = [ordered[start : start + SHARE] for start in range(0, len(ordered), SHARE)]
+    with tempfile.TemporaryDirectory(prefix="tmp_", dir=objects) as name:  # there git's gc tidies up after a kill
+        folders = [Path(name, str(number)) for number in range(len(shares))]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            indexes = list(pool.map(partial(_add_apart, git), shares, folders))
+        made = [file for folder in folders for pattern in ("pack/pack-*", "??/*") for file in folder.glob(pattern)]
+        for file in sorted(made, key=lambda file: file.suffix == ".idx"):  # git finds a pack by its .idx
+            (objects / file.parent.name).mkdir(exist_ok=True)
+            file.replace(objects / file.parent.name / file.name)
+        whole = Path(name, "index")
+        whole.write_bytes(_joined(indexes))
         os.utime(whole, (began - 1, began - 1))  # git reads a file again if it is no older than the index
         git("update-index", "--index-version", "4", GIT_INDEX_FILE=str(whole))
         whole.replace(index)
+
+
+def _add_apart(git: Git, paths: Sequence[str], folder: Path) -> bytes:
+    """Stores what the store lacks in a folder two below its objects, and returns an index of the files.
+
+    In the store itself, git would list the packs of all the other shares again for each file.
+    """
+    (folder / "pack").mkdir(parents=True)
+    (folder / "info").mkdir()
+    (folder / "info/alternates").write_text("../..\n")
+    index = folder / "index"
+    _add(git, paths, are_many=True, GIT_OBJECT_DIRECTORY=str(folder), GIT_INDEX_FILE=str(index), GIT_INDEX_VERSION="2")
+    return index.read_bytes() if index.exists() else b""
 
 
 def _add(git: Git, paths: Sequence[str], are_many: bool, **variables: str) -> None:
@@ -41,7 +56,8 @@ def _add(git: Git, paths: Sequence[str], are_many: bool, **variables: str) -> No
     packed = ["-c", "core.bigFileThreshold=1"] if are_many else []
     options = ("--add", "--remove", "--replace", "-z", "--stdin")
     # Without the padding, glibc hands zlib's buffers back to the system after each file, which triples the time.
-    git(*packed, "update-index", *options, stdin=nul_separated(paths), MALLOC_TOP_PAD_=str(4 << 20), **variables)
+    variables["MALLOC_TOP_PAD_"] = str(4 << 20)
+    git(*packed, "update-index", *options, stdin=nul_separated(paths), may_fail=False, **variables)
 
 
 def _joined(indexes: Sequence[bytes]) -> bytes:

@@ -46,7 +46,8 @@ def save(repositories: Sequence[Path], mirror: Path, copy: Path) -> None:
 
 def mark_of(repositories: Sequence[Path]) -> object:
     """Returns a value that changes with each new commit, branch or stash."""
-    return [dict(_files(each / name)) for each in repositories for name in ("HEAD", "refs/heads", "refs/tags", STASH)]
+    names = ("HEAD", "refs/heads", "refs/tags", STASH)
+    return [dict(_files(f"{each}/{name}")) for each in repositories for name in names]
 
 
 def damage(copy: Path) -> list[str]:
@@ -197,10 +198,10 @@ def _folder_name(repository: Path) -> str:
     return hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]
 
 
-def _files(top: Path) -> Iterator[tuple[str, tuple[int, int]]]:
+def _files(top: Path | str) -> Iterator[tuple[str, tuple[int, int]]]:
     """Yields each file's name with its size and time. A .git that is a file has the empty name."""
-    paths = [str(top)] if top.is_file() else (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
-    for path in paths:
+    inside = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
+    for path in inside if os.path.isdir(top) else [str(top)]:
         with contextlib.suppress(OSError):
             status = os.stat(path)
             if stat.S_ISREG(status.st_mode) and not path.endswith(".lock") and os.access(path, os.R_OK):

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 # The words of one simple command, or (">", target) for a redirection that writes.
@@ -51,8 +52,14 @@ class _Opaque(Exception):
 
 def parts_of(command: str) -> list[Part] | None:
     """Splits a command line into parts. Returns None if it cannot be parsed, or decides what to run as it runs."""
+    parts = _parsed(command)
+    return None if parts is None else list(parts)
+
+
+@lru_cache(maxsize=8)  # permission, rules and checkpoints each ask about the same command
+def _parsed(command: str) -> tuple[Part, ...] | None:
     try:
-        return list(_parse(command))
+        return tuple(_parse(command))
     except (_Opaque, RecursionError, ValueError):
         return None
 
