@@ -49,6 +49,7 @@ class ChildRepository(HookedEnvironment):
             return answer
 
         shell = parent.context.shell.for_a_child()
+        shell.sandbox.warn = lambda text: assignment.in_parent(lambda: parent.context.journal.warn(text))
         closing.callback(shell.sandbox.close)
         closing.callback(shell.close)
         files, approval = parent.context.files.unseen(), parent.context.approval.asking_through(ask)
