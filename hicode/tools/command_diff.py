@@ -10,7 +10,8 @@ from hicode.events import Checkpoint, Edit, FileChange
 from hicode.session.changes import Changes
 from hicode.session.context import Context
 from hicode.text.strings import counted, first_few
-from hicode.workspace.git.checkpoints import LARGEST_COMPARED, Checkpoints
+from hicode.workspace.git.checkpoints import Checkpoints
+from hicode.workspace.git.patches import LARGEST_COMPARED
 from hicode.workspace.git.program import GitError
 from hicode.workspace.location import Location, quick_git
 
