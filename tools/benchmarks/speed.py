@@ -136,6 +136,9 @@ def step_figures(agent, small):
     run = measure(agent, [agent.shell(printing(number)) for number in range(STEPS)], small)
     yield "A step, ms", median(run.gaps) * 1000
     yield "Peak memory, MB", run.peak
+    run = measure(agent, [agent.shell(f"echo {number} >> package0/module0.py") for number in range(STEPS)], small)
+    timed(["git", "checkout", "--", "."], small)
+    yield "A step that changes a file, ms", median(run.gaps) * 1000
 
 
 def large_figures(agent, large):
