@@ -71,12 +71,12 @@ def test_reasoning_leaves_the_text(text, expected):
     assert prose.without_thinking(text) == expected
 
 
-def test_reasoning_is_not_streamed():
+def test_reasoning_is_not_streamed_as_text():
     heard = []
     tell = prose.hiding_thinking(heard.append)
     for character in "<think>Hm.</think>\na < b":
         tell(character)
-    assert "".join(heard) == "a < b"
+    assert "".join(piece for piece in heard if isinstance(piece, str)) == "a < b"
 
 
 COUNTS = {"input_tokens": 1000, "output_tokens": 20}

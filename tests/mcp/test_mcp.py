@@ -151,7 +151,7 @@ def test_a_broken_file_or_a_missing_extra_stops_no_run(hicode, repo, configure, 
     assert "not valid JSON" in (run := hicode.run(["Done."], "--trust")).err and run.code == 0
     configure(kit=KIT)
     monkeypatch.setitem(sys.modules, "hicode.mcp.connection", None)
-    assert ".[mcp]" in (run := hicode.run(["Done."], "--trust")).err and run.code == 0
+    assert "`mcp` extra is not installed. Run:" in (run := hicode.run(["Done."], "--trust")).err and run.code == 0
 
 
 def test_a_run_without_servers_skills_or_history_imports_none_of_them(hicode, monkeypatch, tmp_path):
