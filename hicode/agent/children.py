@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from queue import SimpleQueue
@@ -22,6 +23,7 @@ from hicode.errors import ToolError
 from hicode.events import Activity, ChildActivity, ChildEnded, ChildStarted, Event, Info, Live, Reply, Result
 from hicode.memory.card import state_of_work
 from hicode.memory.delegated import as_one_subgoal, code_for_parent, users_words
+from hicode.memory.history import Child
 from hicode.session.journal import Journal, Listener
 from hicode.text.prompts import notice, section
 from hicode.text.strings import first_few, one_line
@@ -43,12 +45,17 @@ class Goal:
     agent: str = ""
     briefing: Sequence[Event] = ()  # in place of the state of the work
 
+    @property
+    def may_recall_parent(self) -> bool:
+        return not self.briefing  # a reviewer must not learn the author's reasoning
+
 
 @dataclass(frozen=True)
 class Assignment:
     """All that a child gets from its parent."""
 
     number: str
+    title: str
     goal: Goal
     message: str
     most_steps: int
@@ -145,7 +152,7 @@ class Children:
 
     def run(self, goals: Sequence[Goal], call_id: str = "") -> list[ChildEnded]:
         """Runs a child for each goal, and returns when all have ended. A cancelled run ends them all in good order."""
-        subgoal, steps = self._journal.history.current, max(1, self._steps_each(len(goals)))
+        messages, steps = list(map(self._message, goals)), max(1, self._steps_each(len(goals)))
         errands = Errands()
         running: dict[str, Future[Result]] = {}
         endings: dict[str, ChildEnded] = {}
@@ -153,6 +160,7 @@ class Children:
         def end(number: str, working: Future[Result]) -> None:
             ended = self._ended(number, working, list(endings.values()), len(goals))
             self._replies.meter.steps += ended.steps
+            endings[number] = ended  # first, so that a full disk does not have it ended twice
             endings[number] = self._journal.record(ended)
 
         def end_later(number: str, working: Future[Result]) -> None:
@@ -160,14 +168,10 @@ class Children:
 
         with Cancellation() as together:
             try:
-                for goal, message in [(goal, self._message(goal)) for goal in goals]:
-                    number = f"{subgoal.number}.{len(subgoal.children) + 1}"
-                    self._journal.record(
-                        ChildStarted(number, goal.text, call_id, goal.agent, self.workers.model_name())
-                    )
-                    assignment = Assignment(
-                        number, goal, message, steps, self._listener(number, errands), errands.wait_for
-                    )
+                for goal, message in zip(goals, messages, strict=True):
+                    child = self._start(goal, call_id)
+                    number, listener = child.number, self._listener(child.number, errands)
+                    assignment = Assignment(number, child.title, goal, message, steps, listener, errands.wait_for)
                     running[number] = cancelling.in_background(partial(self._work, assignment))
                     running[number].add_done_callback(partial(end_later, number))
                 while len(endings) < len(running):
@@ -175,13 +179,22 @@ class Children:
             finally:
                 together.cancel()
                 futures.wait(running.values())
+                for number in [each for each in running if each not in endings]:  # the host's Ctrl-C, or a full disk
+                    with suppress(Stop):
+                        end(number, running[number])
         return [endings[number] for number in running]
+
+    def _start(self, goal: Goal, call_id: str) -> Child:
+        subgoal = self._journal.history.current
+        number = f"{subgoal.number}.{len(subgoal.children) + 1}"
+        self._journal.record(ChildStarted(number, goal.text, call_id, goal.agent, self.workers.model_name()))
+        return subgoal.children[-1]
 
     def _work(self, assignment: Assignment) -> Result:
         with Cancellation():
             return self.workers.work(assignment)
 
-    def _listener(self, number: str, errands: "Errands") -> Listener:
+    def _listener(self, number: str, errands: Errands) -> Listener:
         steps = 0
 
         def hear(news: Event | Live) -> None:

@@ -80,8 +80,11 @@ class ChildWorkers:
             system = system_prompt(mode, environment.prompt(), role="child")
             journal.record(Configured(self._journal.history.mode_name, system))
             archive = Archive(self._archive.location, journal.log, journal.history, closed=True)
-            if not assignment.goal.briefing:  # a reviewer must not learn the author's reasoning
+            if assignment.goal.may_recall_parent:
                 archive = replace(archive, parent=self._archive)
             subgoals, report = Subgoals(journal, environment, replies.budget), report_tool(has_code=not self._supplied)
             agent = agent_for(settings, journal, replies, subgoals, environment, archive, [report])
-            return agent.run(Turn(assignment.message, assignment.goal.briefing))
+            result = agent.run(Turn(assignment.message, assignment.goal.briefing))
+            if self._own_rung and result.outcome == "provider_error":
+                journal.warn(f"Its model, {self._own_rung.name}, comes from the child_model setting.")
+            return result

@@ -21,6 +21,7 @@ from hicode.repository.sources import FileSources
 from hicode.session.journal import Journal
 from hicode.session.store import state_home
 from hicode.text.prompts import section
+from hicode.text.strings import one_line
 from hicode.tools.base import Action
 from hicode.tools.grep import GrepTool
 from hicode.tools.read import ReadTool
@@ -43,13 +44,14 @@ class ChildRepository(HookedEnvironment):
         closing: ExitStack,
     ) -> None:
         def ask(approver: Approver, question: Question) -> Answer:
-            number = assignment.number
-            question = replace(question, action=f"Subgoal {number}: {question.action}", child=number)
+            name = f"Subgoal {assignment.number} ({one_line(assignment.title, 36)})"
+            question = replace(question, action=f"{name}: {question.action}", child=assignment.number)
             answer: Answer = assignment.in_parent(lambda: approver(question))
             return answer
 
+        # The first look probes the sandbox, and a failure is written to the parent's journal.
+        self._is_confined = bool(assignment.in_parent(lambda: parent.context.shell.sandbox.kind))
         shell = parent.context.shell.for_a_child()
-        shell.sandbox.warn = lambda text: assignment.in_parent(lambda: parent.context.journal.warn(text))
         closing.callback(shell.sandbox.close)
         closing.callback(shell.close)
         files, approval = parent.context.files.unseen(), parent.context.approval.asking_through(ask)
@@ -57,12 +59,15 @@ class ChildRepository(HookedEnvironment):
             parent.context, files=files, shell=shell, journal=journal, budget=budget, approval=approval
         )
         self._parent, self._named, self._closing = parent, named, closing
+        self._can_recall_parent = parent.context.journal.history.mode.recall and assignment.goal.may_recall_parent
         self._rules = Rules(self._context)
         self._calls = Calls(self._context, self._rules, parent.hooks.for_a_child(self._context), self._run)
         self._in_the_copy: Shell | None = None
 
     def prompt(self) -> str:
         parts = [section("system", "child-repository", cwd=self._context.files.location.cwd, system=platform.system())]
+        if self._can_recall_parent:
+            parts.append(section("system", "child-recall"))
         parts += self._rules.standing()
         if self._named:
             parts.append(section("system", "named-agent", path=self._named.path, text=self._named.instructions))
@@ -89,8 +94,7 @@ class ChildRepository(HookedEnvironment):
     def _run(self, action: Action) -> Output:
         if not isinstance(action, ShellTool) or (only_looks(action.command) and not self._in_the_copy):
             return action.run(self._context)
-        sandbox = self._context.shell.sandbox
-        if not (sandbox.kind or sandbox.can_mount) and _may_write_with_git(action.command):
+        if not self._is_confined and _may_write_with_git(action.command):
             raise ToolError("The copy shares the user's .git, and no sandbox guards it. Use git only to look.")
         shell = self._in_the_copy = self._in_the_copy or self._make_a_copy()
         return replace(action, command=shell.moved(action.command)).run(replace(self._context, shell=shell))
@@ -98,7 +102,8 @@ class ChildRepository(HookedEnvironment):
     def _make_a_copy(self) -> Shell:
         context = self._context
         context.journal.tell(Activity("copying the workspace"))
-        twin = twin_of(context.files.location, context.shell.sandbox.temporary, state_home())
+        hidden = context.secrets.credentials.hidden  # the sandbox hides them only at their own paths
+        twin = twin_of(context.files.location, context.shell.sandbox.temporary, state_home(), *hidden)
         return context.shell.within(self._closing.enter_context(twin))
 
 

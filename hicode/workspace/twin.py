@@ -30,7 +30,7 @@ class Twin:
 
 
 @contextmanager
-def twin_of(location: Location, temporary: str, left_out: Path) -> Iterator[Twin]:
+def twin_of(location: Location, temporary: str, *left_out: Path) -> Iterator[Twin]:
     """Yields a copy of the workspace, and removes it afterwards.
 
     Times are kept, so build tools redo only what differs.
@@ -44,7 +44,7 @@ def twin_of(location: Location, temporary: str, left_out: Path) -> Iterator[Twin
             for entry in _entries(location.root / folder):
                 cancelling.check()
                 path, is_folder = folder + entry.name, entry.is_dir(follow_symlinks=False)
-                if entry.name in _CACHES or Path(entry) in (left_out, root.parent):
+                if entry.name in _CACHES or Path(entry) in (*left_out, root.parent):
                     continue
                 is_bulky = is_folder and f"{path}/" in ignored and not _is_installed(entry) and _is_bulky(entry)
                 if is_bulky and _is_cache(entry):

@@ -580,7 +580,7 @@ def test_a_child_has_a_card_and_its_questions_name_it(start):
     editor.answers = ["once"]
     script = [call("delegate", goals=["count the notes"]), shell("wc -l notes.txt"), call("report", outcome="Three.")]
     assert editor.say("how many?", script=[*script, "Three."]) == "end_turn"
-    assert "Subgoal 1.1: Run this command" in shown(editor.questions[0]["toolCall"])
+    assert "Subgoal 1.1 (count the notes): Run this command" in shown(editor.questions[0]["toolCall"])
     assert "Outcome: Three" in shown(editor.card("1.1 count the notes"))
     assert {card["status"] for card in editor.cards} == {"completed"}
 
