@@ -32,6 +32,7 @@ class Ending:
     """How a child ended, according to its log."""
 
     history: History
+    seconds: float
     report: Report
     keep: tuple[str, ...] = ()
     stopped: str = ""
@@ -54,22 +55,25 @@ def ending_of(log: SessionLog, number: str, otherwise: str) -> Ending:
     """Reads a child's ending. `otherwise` is why it stopped, if its log does not say."""
     events = list(log.events_of_child(number))
     history, result = History(events), next((each for each in events if isinstance(each, Result)), None)
+    seconds = round(max(0, events[-1].time - events[0].time), 3) if events else 0
     accepted = {each.call_id for each in history.step.results if each.tool == "report" and each.ok}
     for call in history.step.reply.calls if history.step.reply else ():
         if call.id in accepted:
             said = arguments.parse(report_tool(has_code=True).spec, ReportCall, call.arguments)
-            return Ending(history, Report(said.status, said.outcome, said.findings, said.unresolved), said.keep)
+            report = Report(said.status, said.outcome, said.findings, said.unresolved)
+            return Ending(history, seconds, report, said.keep)
     if result and result.exit_code == 0:  # it answered in plain words
-        return Ending(history, Report("done", result.answer))
+        return Ending(history, seconds, Report("done", result.answer))
     reason = result.reason if result else otherwise
-    return Ending(history, report_so_far(history, reason), stopped=reason)
+    return Ending(history, seconds, report_so_far(history, reason), stopped=reason)
 
 
 def ended(child: Child, ending: Ending, facts: Facts, parent: History, characters: int) -> ChildEnded:
     history, steps = ending.history, ending.history.step.number
     text = summary_of(child, steps, ending.report, facts, parent, characters)
-    seconds = round(max(0, (history.step.reply or child.started).time - child.started.time), 3)
-    return ChildEnded(child.number, ending.report, facts, text, (), ending.stopped, steps, history.usage, seconds)
+    return ChildEnded(
+        child.number, ending.report, facts, text, (), ending.stopped, steps, history.usage, ending.seconds
+    )
 
 
 def as_output(endings: Iterable[ChildEnded]) -> Output:

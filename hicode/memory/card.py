@@ -15,10 +15,10 @@ from hicode.events import (
     ToolResult,
 )
 from hicode.memory import names
-from hicode.memory.history import History, Subgoal
+from hicode.memory.history import Child, History, Subgoal
 from hicode.memory.sources import Sources
 from hicode.memory.state import Memory
-from hicode.text.strings import first_few
+from hicode.text.strings import first_few, one_line
 
 USUAL_LENGTH = 450  # characters of hicode's rows; the index gets what the others leave
 LONGEST_LABEL = 16
@@ -47,12 +47,17 @@ def summarized(
     room = min(closed.tokens_before // 2, USUAL_LENGTH - len("".join(own)))
     facts = replace(facts, names=names.index(subgoal, known, room, sources))
     index = [f"Also seen: {names.index_words(facts.names)}"] if facts.names else []
-    delegated = [f"Delegated: {child.number} {child.title}" for child in subgoal.children]
-    lines = [*own, *delegated, *index, *_picture_lines(subgoal, history), *remarks]
+    lines = [*own, *map(delegated_line, subgoal.children), *index, *_picture_lines(subgoal, history), *remarks]
     is_empty = not lines and all(label == "Status" for label, _ in rows)
     lines = [*as_lines(rows), *([_calls_line(subgoal)] if is_empty else lines)]
     lines = [f"Goal: {subgoal.title}", *lines] if subgoal.goal else lines
     return facts, summary_block(subgoal, closed.last_step, history, lines)
+
+
+def delegated_line(child: Child) -> str:
+    """Word what is kept of a child once its summary has left the prompt."""
+    outcome = f" → {one_line(child.ended.report.outcome, 300)}" if child.ended else ""
+    return f"Delegated: {child.number} {child.title}{outcome}"
 
 
 def reports_due(history: History, subgoal: Subgoal, last_step: LastStep) -> list[str]:

@@ -106,6 +106,7 @@ class History:
         self.turn_start = 0  # the first step after the user last spoke
         self.usage = Usage()
         self._billed = Usage()  # the usage when the last turn ended
+        self._unbilled_children: set[str] = set()  # those whose usage no turn's result has counted yet
         self.plan: tuple[str, ...] = ()
         self.unresolved: tuple[str, ...] = ()  # as the model last listed them
         self._from_root = False
@@ -163,9 +164,11 @@ class History:
                 self.usage += event.usage
             case ChildStarted():
                 self.current.children.append(Child(event))
+                self._unbilled_children.add(event.child)
             case ChildEnded():
                 self.children[event.child].ended = event
-                self.usage += event.usage
+                if event.child in self._unbilled_children:  # after a full disk, it is ended only by a resume
+                    self.usage += event.usage
             case Configured():
                 self.mode_name, self.overview, self.mode = event.memory, event.overview, mode_of(event)
             case Reply():
@@ -173,6 +176,7 @@ class History:
                 self.steps.append(Step(event.step, self.current.number, event))
             case Result():  # it also counts the attempts that gave no reply
                 self.usage = self._billed = self._billed + event.usage
+                self._unbilled_children.clear()
             case ToolResult():
                 self.step.results.append(event)
                 if event.change:
