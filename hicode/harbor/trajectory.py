@@ -1,7 +1,7 @@
 """A session in ATIF, Harbor's Agent Trajectory Interchange Format."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,6 +10,7 @@ from hicode.errors import UsageError
 from hicode.events import (
     Attempted,
     Call,
+    ChildStarted,
     Configured,
     Event,
     Instructed,
@@ -34,19 +35,32 @@ AtifStep = dict[str, Any]
 NOTES = (
     "A step with extra.context_management changes a part of the prompt, so its boundary is 'partial', not 'replace'. "
     "A fold takes the steps whose extra.subgoal is among its extra.subgoals out of the prompt, and puts in its "
-    "observation. final_metrics also counts requests that gave no reply."
+    "observation. final_metrics also counts requests that gave no reply, and those of subagents."
 )
 
 
-def as_atif(events: Sequence[Event]) -> str:
-    history = History(events)
-    steps = _steps(events, history)
-    if not steps:
+def as_atif(events: Sequence[Event], events_of_child: Callable[[str], Iterable[Event]] = lambda number: ()) -> str:
+    numbers = [event.child for event in events if isinstance(event, ChildStarted)]
+    children = {number: own for number in numbers if (own := _trajectory(list(events_of_child(number)), ()))}
+    if not (document := _trajectory(events, children)):
         raise UsageError("That session is empty, so it has no trajectory.")
+    if children:
+        document["subagent_trajectories"] = [
+            own | {"session_id": document["session_id"], "trajectory_id": number} for number, own in children.items()
+        ]
+    # A file name that is not UTF-8 leaves a lone surrogate, for which Harbor would refuse the whole document.
+    return json.dumps(json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace")), indent=2)
+
+
+def _trajectory(events: Sequence[Event], embedded: Container[str]) -> dict[str, Any] | None:
+    """Convert one agent's events. `embedded` has the numbers of the children that its calls may refer to."""
+    history = History(events)
+    if not (steps := _steps(events, history, embedded)):
+        return None
     model = next((event.model for event in events if isinstance(event, Reply)), None)
     ending = next(event for event in reversed(events) if not isinstance(event, Warmed))
     totals = {f"total_{name}": value for name, value in _metrics(history.usage).items()}
-    document = {
+    return {
         "schema_version": "ATIF-v1.7",
         "session_id": history.session.id,
         "agent": {
@@ -60,17 +74,16 @@ def as_atif(events: Sequence[Event]) -> str:
         "final_metrics": totals | {"total_steps": len(steps)},
         "extra": {"outcome": ending.outcome, "reason": ending.reason} if isinstance(ending, Result) else None,
     }
-    # A file name that is not UTF-8 leaves a lone surrogate, for which Harbor would refuse the whole document.
-    return json.dumps(json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace")), indent=2)
 
 
-def _steps(events: Sequence[Event], history: History) -> list[AtifStep]:
+def _steps(events: Sequence[Event], history: History, embedded: Container[str]) -> list[AtifStep]:
+    children = [child.started for child in history.children.values() if child.number in embedded]
     subgoals = {id(event): subgoal.number for subgoal in history.subgoals for event in subgoal.events}
     steps: list[AtifStep] = []
     latest_reply: AtifStep = {}
     for event in events:
         if isinstance(event, ToolResult):  # a fold may lie between a call and its result
-            latest_reply.setdefault("observation", {"results": []})["results"].append(_observation(event))
+            latest_reply.setdefault("observation", {"results": []})["results"].append(_observation(event, children))
         elif step := _step(event):
             time = datetime.fromtimestamp(event.time, UTC).isoformat(timespec="milliseconds")
             steps.append({"step_id": len(steps) + 1, "timestamp": time, **step})
@@ -148,8 +161,10 @@ def _call(call: Call) -> dict[str, Any]:
     return named | {"arguments": {}, "extra": {"malformed_arguments": call.arguments}}
 
 
-def _observation(result: ToolResult) -> dict[str, Any]:
-    return {"source_call_id": result.call_id, "content": result.text, "extra": {"ok": result.ok}}
+def _observation(result: ToolResult, children: Sequence[ChildStarted]) -> dict[str, Any]:
+    observation = {"source_call_id": result.call_id, "content": result.text, "extra": {"ok": result.ok}}
+    own = [{"trajectory_id": each.child} for each in children if each.call_id == result.call_id]
+    return observation | ({"subagent_trajectory_ref": own} if own else {})
 
 
 def _metrics(usage: Usage) -> dict[str, Any]:
