@@ -24,10 +24,13 @@ def failed_attempts(journal: Journal) -> int:
 
 
 class Ladder:
-    """The log alone says which rung is due, so a resumed turn finds its own."""
+    """The log alone says which rung is due, so a resumed turn finds its own.
 
-    def __init__(self, rungs: Sequence[Rung], journal: Journal, replies: Replies) -> None:
-        self._rungs, self._journal, self._replies = rungs, journal, replies
+    `chosen` is the record of the user's choices, by which a resume finds the ladder itself.
+    """
+
+    def __init__(self, rungs: Sequence[Rung], journal: Journal, replies: Replies, chosen: dict[str, str]) -> None:
+        self._rungs, self._journal, self._replies, self._chosen = rungs, journal, replies, chosen
         self._bills: list[RungBill] = []
 
     @property
@@ -43,7 +46,7 @@ class Ladder:
             return
         self._bills.append(RungBill(number, rung.name))
         self._stand_on(rung)
-        self._journal.record(Info(f"Rung {number} of {len(self._rungs)}: {rung.name}"))
+        self._journal.record(Info(f"Rung {number} of {len(self._rungs)}: {rung.name}", chosen=self._chosen))
 
     def end_turn(self, result: Result) -> Result:
         """Adds the rungs to the result, and goes back down, where the next request starts."""

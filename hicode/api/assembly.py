@@ -15,6 +15,7 @@ from hicode.agent.loop import Agent
 from hicode.agent.replies import Replies
 from hicode.agent.subgoals import Subgoals
 from hicode.api.agents import agent_for, system_prompt
+from hicode.api.choices import choices_in
 from hicode.api.supplied import Supplied
 from hicode.api.workers import ChildWorkers
 from hicode.check.protection import with_test_configuration
@@ -29,7 +30,7 @@ from hicode.memory.modes import MODES
 from hicode.memory.state import Memory
 from hicode.memory.tokens import estimate
 from hicode.models import endpoint
-from hicode.models.base import Model
+from hicode.models.base import Model, has_price
 from hicode.models.remote import RemoteModel
 from hicode.models.rungs import on_rung, rung_name, rungs_of, vet_ladder
 from hicode.models.tokenizer import cached_tokenizer
@@ -116,7 +117,9 @@ def connect(settings: Settings, announce: Callable[[str], None] = lambda text: N
 
 
 def ladder_for(settings: Settings, journal: Journal, replies: Replies) -> Ladder | None:
-    return Ladder(connect_rungs(settings, replies.model), journal, replies) if settings.ladder else None
+    if not settings.ladder:
+        return None
+    return Ladder(connect_rungs(settings, replies.model), journal, replies, choices_in(settings))
 
 
 def connect_rungs(settings: Settings, first: Model) -> list[Rung]:
@@ -126,11 +129,18 @@ def connect_rungs(settings: Settings, first: Model) -> list[Rung]:
 
 
 def _childrens_rung(settings: Settings) -> Rung | None:
-    """Connects to the children's own model now, so that a missing key is told before any work."""
+    """Connects to the children's own model now, so that a missing key or price is told before any work."""
     if not settings.child_model:
         return None
     own = replace(on_rung(settings, {"model": settings.child_model, "effort": None}), local=False)
-    return Rung(settings.child_model, connect(own), own)
+    try:
+        model = connect(own)
+    except UsageError as error:
+        raise UsageError(f"child_model cannot be used. {error}") from None
+    if settings.max_cost and not has_price(model):
+        way_out = "Leave child_model out, or use --max-steps."
+        raise UsageError(f"The price of child_model {model.name} is unknown, so --max-cost cannot hold. {way_out}")
+    return Rung(settings.child_model, model, own)
 
 
 def kind_of(environment: Environment | None) -> str:

@@ -1,6 +1,7 @@
-"""The model and effort that a user has chosen for a session, which a resume keeps."""
+"""The model, effort or ladder that a user has chosen for a session, which a resume keeps."""
 
 import hashlib
+import json
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from hicode.errors import UsageError
 from hicode.events import Info
 from hicode.models import endpoint
 from hicode.models.providers import PROVIDERS
+from hicode.models.rungs import rungs_of
 from hicode.session.codec import decode
 from hicode.session.log import SessionLog
 from hicode.settings import Settings, changed
@@ -17,7 +19,8 @@ from hicode.settings import Settings, changed
 def choices_in(settings: Settings) -> dict[str, str]:
     """Returns the record to store. The server is only a digest, since its address may hold a password."""
     server = hashlib.sha256(settings.base_url.encode()).hexdigest()[:8] if settings.base_url else ""
-    return {"model": "" if settings.local else settings.model or "", "effort": settings.effort or "", "server": server}
+    chosen = {"model": "" if settings.local else settings.model or "", "effort": settings.effort or ""}
+    return chosen | {"server": server} | ({"ladder": json.dumps(settings.ladder)} if settings.ladder else {})
 
 
 def with_model(settings: Settings, name: str) -> Settings:
@@ -32,16 +35,23 @@ def with_choices(
     """Returns the settings with a stored session's choices, except where one of the `flags` says otherwise."""
     if not (chosen := _last_choices(stored)) or "local" in flags or "ladder" in flags:
         return settings
-    kept, model = settings, chosen.get("model")
+    kept, model, ladder = settings, chosen.get("model"), json.loads(chosen.get("ladder", "[]"))
+    is_same_server = chosen.get("server") == choices_in(settings)["server"]
+    is_contradicted = any(name in rung and name in flags for rung in ladder for name in ("model", "effort"))
+    if ladder and (is_contradicted or not is_same_server):
+        return settings
     try:
-        if model and "model" not in flags and chosen.get("server") == choices_in(settings)["server"]:
+        if model and "model" not in flags and is_same_server:
             kept = with_model(settings, model)
         if "effort" not in flags:
             kept = changed(kept, effort=chosen.get("effort") or None)
-        if kept.model != settings.model:
-            endpoint.resolve(kept)
+        if ladder:
+            kept = changed(kept, ladder=ladder, local=False)
+        for rung in rungs_of(kept):
+            if rung.model != settings.model:
+                endpoint.resolve(rung)
     except UsageError as error:
-        warn(f"This session's model, {model}, cannot be used. {error}")
+        warn(f"This session's {'ladder' if ladder else f'model, {model},'} cannot be used. {error}")
         return settings
     return settings if kept.local else kept
 

@@ -71,11 +71,12 @@ class Session:
 
         given = {name: value for name, value in settings.items() if value is not None}
         chosen = settings_for(location, given, is_trusted, warnings.append, spelled=str)
+        model = connect(chosen, warnings.append)
         self._open(
             Setup(
                 location,
                 chosen,
-                connect(chosen),
+                model,
                 stored,
                 listeners=[on_event] if on_event else [],
                 approver=approver if approve else None,

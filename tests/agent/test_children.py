@@ -1,15 +1,18 @@
 """Delegation, with a scripted model that plays the parent and each child."""
 
 import json
+import shutil
 import signal
+import subprocess
 import threading
 
 import pytest
-from helpers import FIX, contents, finished, is_running, shell, slow_case, wait_for, write, written_pid
+from helpers import FIX, contents, finished, git, is_running, shell, slow_case, wait_for, write, written_pid
 from tools.testing.scripted import Fail, Say, call, calls
 
 import hicode as api
-from hicode.events import ChildEnded, ChildStarted
+from hicode.events import ChildEnded, ChildStarted, Facts, Info, Report, Result, Usage
+from hicode.memory.history import History
 from hicode.session.store import Store
 from hicode.workspace import named_agents
 from hicode.workspace.location import Location
@@ -119,7 +122,8 @@ def test_without_a_sandbox_questions_come_one_at_a_time_in_the_runs_thread(repo,
 
     with api.Session(repo, approve=approve, no_sandbox=True, no_verify=True) as session:
         session.run("look")
-    assert set(asked) == {(f"Subgoal 1.{each}: Run this command?", threading.current_thread()) for each in (1, 2)}
+    names = "1.1 (one)", "1.2 (two)"
+    assert set(asked) == {(f"Subgoal {each}: Run this command?", threading.current_thread()) for each in names}
     assert "[exit 0]" in text_of(cast.requests["one"][-1]) and "did not allow" in text_of(cast.requests["two"][-1])
 
 
@@ -289,3 +293,110 @@ def test_rules_and_hooks_hold_for_children(hicode, repo):
     refused, summary = hicode.run(cast, "--no-verify", "--trust").outputs
     read, listed = (message["content"] for message in cast.requests["look"][-1]["messages"][-2:])
     assert "forbids this" in refused and "forbids this" in read and "not that" in listed and "three" not in summary
+
+
+def test_without_a_sandbox_a_child_cannot_commit_in_a_linked_work_tree(hicode, repo, tmp_path):
+    hicode.folder = tmp_path / "linked"
+    git(repo, "worktree", "add", "-q", str(hicode.folder))
+    cast = Cast([delegate("look"), "Done."], look=[shell("git commit --allow-empty -m mine"), report("No.")])
+    hicode.run(cast, "--no-verify", "--no-sandbox")
+    assert "Use git only to look" in text_of(cast.requests["look"][-1]) and "mine" not in git(repo, "log", "--all")
+
+
+def test_stores_of_credentials_in_the_workspace_are_not_copied(hicode, repo, monkeypatch):
+    monkeypatch.setenv("HOME", str(repo))
+    write(repo, {".kube/config": "the way in"})
+    look = shell("touch new; cat $TMPDIR/hicode-copy-*/*/{notes.txt,.kube/config}")
+    cast = Cast([delegate("look"), "Done."], look=[look, report("No.")])
+    hicode.run(cast, "--no-verify")
+    assert "three" in (seen := text_of(cast.requests["look"][-1])) and "the way in" not in seen
+
+
+def test_a_failed_probe_is_told_from_the_runs_thread(repo, server, model, monkeypatch):
+    monkeypatch.setattr("hicode.workspace.process.sandbox.probe", lambda *_: "it broke")
+    server.script = Cast([delegate("look"), "Done."], look=[shell("ls"), report("Seen.")])
+    threads = []
+
+    def hear(event):
+        threads.extend([threading.current_thread()] if isinstance(event, Info) and "it broke" in event.text else [])
+
+    with api.Session(repo, on_event=hear, approve=lambda question: True, no_verify=True) as session:
+        session.run("look")
+    assert threads == [threading.current_thread()]
+
+
+def test_the_hosts_ctrl_c_leaves_every_child_ended(repo, server, model, monkeypatch):
+    def interrupt(errands):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("hicode.agent.children.Errands.run_next", interrupt)
+    server.script = Cast([delegate("one", "two")], one=[], two=[])
+    with api.Session(repo, no_verify=True) as session:
+        with pytest.raises(KeyboardInterrupt):
+            session.run("look")
+        assert [each.child for each in session.events if isinstance(each, ChildEnded)] == ["1.1", "1.2"]
+
+
+def test_a_childs_outcome_outlasts_a_fold(hicode, cold_cache):
+    found = report("It is a zebra.", findings=["It has stripes. " * 40])
+    cast = Cast(
+        [calls(call("subgoal", next="find"), delegate("look")), call("subgoal", next="more"), "Done."], look=[found]
+    )
+    hicode.run(cast, "--no-verify")
+    assert "Delegated: 1.1 look → It is a zebra." in hicode.prompt() and "has stripes. It" not in hicode.prompt()
+
+
+@pytest.mark.parametrize(("memory", "can_recall"), [("hierarchical", True), ("full", False)])
+def test_a_child_hears_of_recall_only_if_it_has_the_tool(hicode, memory, can_recall):
+    cast = Cast([delegate("look"), "Done."], look=[report("Seen.")])
+    hicode.run(cast, "--no-verify", "--memory", memory)
+    assert ('session="parent"' in text_of(cast.requests["look"][0])) == can_recall
+
+
+def test_what_is_wrong_with_the_child_model_is_laid_to_that_setting(hicode, server, monkeypatch, repo):
+    write(repo.parent, {"config/hicode/config.toml": 'price = {input = 1, output = 1}\nchild_model = "cheap"'})
+    run = hicode.run([], "--no-verify", "--max-cost", 1)
+    assert run.code == 2 and "The price of child_model cheap is unknown" in run.err and server.requests == []
+    run = hicode.run(Cast([delegate("look"), "Done."], look=[Fail(404, {})]), "--no-verify")
+    assert "cheap, comes from the child_model setting" in run.err
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("HICODE_CHILD_MODEL", "anthropic/cheap")
+    hicode.model = ["-m", "openai/x"]
+    assert "child_model cannot be used. anthropic needs a key" in hicode.run([], "--no-verify").err
+
+
+def test_a_trajectory_has_the_children_and_their_tokens_add_up(hicode):
+    cast = Cast([delegate("one", "two"), "Done."], one=[shell("ls"), report("a")], two=[report("b")])
+    hicode.run(cast, "--no-verify")
+    document = json.loads(hicode.command("show", "--atif").out)
+    children = document["subagent_trajectories"]
+    (result,) = next(each for each in document["steps"] if each.get("tool_calls"))["observation"]["results"]
+    assert result["subagent_trajectory_ref"] == [{"trajectory_id": each["trajectory_id"]} for each in children]
+    steps = [step for each in (document, *children) for step in each["steps"] if "metrics" in step]
+    assert sum(each["metrics"]["prompt_tokens"] for each in steps) == document["final_metrics"]["total_prompt_tokens"]
+
+
+def test_a_childs_outcome_outlasts_a_failed_attempt(hicode, buggy):
+    wrong = call("edit", path="calc.py", old_string="a - b", new_string="a * b")
+    cast = Cast([delegate("look"), wrong, "Done.", "I cannot.", FIX, "Done."], look=[report("It is a zebra.")])
+    assert hicode.run(cast, "--verify", "python -m unittest", "--attempts", 2).code == 0
+    assert "Delegated: 1.1 look → It is a zebra." in hicode.prompt()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")
+def test_uv_runs_a_childs_copy_of_an_editable_project(hicode, repo):
+    backend = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"'
+    write(repo, {"pyproject.toml": f'[project]\nname = "pk"\nversion = "1"\n{backend}', "src/pk/__init__.py": "N = 1"})
+    subprocess.run(["uv", "sync", "-q"], cwd=repo, check=True)
+    tries = shell("echo 'N = 6 * 7' > src/pk/__init__.py; uv run python -c 'import pk; print(pk.N)'")
+    cast = Cast([delegate("look"), "Done."], look=[tries, report("Seen.")])
+    hicode.run(cast, "--no-verify")
+    assert "42\n[exit 0]" in text_of(cast.requests["look"][-1])
+
+
+def test_a_child_that_is_ended_after_its_turns_result_is_billed_once():
+    started, usage = ChildStarted("1.1", "look"), Usage(100)
+    ended, result = ChildEnded("1.1", Report(), Facts(), "", usage=usage), Result("limit", 3, "id", "", usage=usage)
+    for events in ([started, ended], [started, ended, result], [started, result, ended]):
+        assert History(events).usage.input_tokens == 100

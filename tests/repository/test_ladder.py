@@ -113,12 +113,34 @@ def test_a_model_with_no_usable_reply_hands_over_unless_it_is_the_last(hicode, s
 
 @pytest.mark.slow
 def test_a_stopped_turn_goes_on_where_it_was_and_the_next_starts_low(hicode, server, buggy):
-    flags = (*CHECK, "--ladder", "a,b,c")
+    flags, hicode.model = (*CHECK, "--ladder", "a,b,c"), ["--base-url", server.url]
     assert hicode.run([*FAILS, edit("calc.py", "a * 2", "a * 3")], *flags, "--max-steps", 4).code == 3
-    run = hicode.run(["Done.", "I cannot.", *WINS], *flags, "-c", task="")
+    run = hicode.run(["Done.", "I cannot.", *WINS], *CHECK, "-c", task="")
     assert [(each["name"], each["won"]) for each in run.result["rungs"]] == [("b", False), ("c", True)]
     assert hicode.run(["Hello."], *flags, "-c").code == 0
     assert "".join(model for model, _ in asked(server)) == "aaabbbcca"
+
+
+@pytest.mark.parametrize(
+    ("flags", "then"),
+    [
+        ([], ("a", None)),
+        (["--ladder", "c"], ("c", None)),
+        (["-m", "d"], ("d", None)),
+        (["--effort", "low"], ("a", "low")),
+    ],
+)
+def test_a_resume_keeps_the_ladder_unless_a_flag_says_otherwise(hicode, server, flags, then):
+    hicode.model = ["--base-url", server.url]
+    hicode.run(["Hello."], "--ladder", "a,b", "--no-verify")
+    assert hicode.run(["Hello."], "-c", "--no-verify", *flags).code == 0
+    assert asked(server) == [("a", None), then]
+
+
+def test_the_api_tells_of_a_rung_that_could_not_be_tried(server, repo):
+    server.pages["/v1/models"], server.script = {"data": [{"id": "small"}]}, [Fail(503, {})]
+    with Session(repo, base_url=server.url, ladder="small,large") as session:
+        assert any("Rung 2 of the ladder could not be tried" in getattr(each, "text", "") for each in session.events)
 
 
 @pytest.mark.parametrize("memory", ["full", slow_case("hierarchical")])
@@ -138,11 +160,12 @@ def test_no_model_gets_anothers_reasoning_and_the_window_follows(server, buggy, 
 
 
 def test_the_users_choice_of_model_ends_the_ladder(server, buggy):
-    settings = Settings(base_url=server.url, ladder=({"model": "a"}, {"model": "b"}), no_verify=True)
-    server.script = ["Hello."]
+    settings = Settings(base_url=server.url, ladder=({"model": "a"}, {"model": "b"}), verify=CHECK[1], yes=True)
+    server.script = list(FAILS)
     with ControlledSession(Setup(Location.find(buggy), settings, connect(settings))) as session:
         session.use_model("c")
-        assert session.run("greet me").rungs == () and asked(server) == [("c", None)]
+        result = session.run("fix it")
+    assert (result.rungs, result.attempts) == ((), 1) and asked(server) == [("c", None)] * 3
 
 
 @pytest.mark.parametrize(
