@@ -44,7 +44,7 @@ class ChildRepository(HookedEnvironment):
         closing: ExitStack,
     ) -> None:
         def ask(approver: Approver, question: Question) -> Answer:
-            name = f"Subgoal {assignment.number} ({one_line(assignment.title, 36)})"
+            name = f"Subgoal {assignment.number} ({one_line(assignment.title, 22)})"
             question = replace(question, action=f"{name}: {question.action}", child=assignment.number)
             answer: Answer = assignment.in_parent(lambda: approver(question))
             return answer
