@@ -193,6 +193,7 @@ class ControlledSession(Session):
     def _reconnect(self, settings: Settings) -> None:
         self._agent.replies.use(connect(settings, self._journal.warn), rungs_of(settings)[0])
         self._agent.ladder = ladder_for(settings, self._journal, self._agent.replies)
+        self._repository.use_ladder(settings)
         self._setup = replace(self._setup, settings=settings)
 
     # Turns of a special kind

@@ -24,6 +24,7 @@ from hicode.events import (
     UserMessage,
     Verdict,
 )
+from hicode.memory.card import delegated_line
 from hicode.session.context import Context
 from hicode.settings import Settings
 from hicode.text.prompts import notice, section
@@ -46,6 +47,9 @@ class Attempts:
         self._settings, self._context, self._verifier = settings, context, verifier
         self._journal, self._changes = context.journal, context.changes
         self._idle = 0
+
+    def use_ladder(self, settings: Settings) -> None:
+        self._settings = replace(self._settings, ladder=settings.ladder)
 
     def new_turn(self) -> None:
         self._idle = 0
@@ -155,6 +159,7 @@ class Attempts:
         closed = [each.closed for each in history.subgoals[first - 1 :] if each.closed]
         said = [line for each in closed for line in (each.report.outcome, *each.report.findings)]
         lines = [f"Noted: {one_line(line, 300)}" for line in list(dict.fromkeys(filter(None, said)))[-8:]]
+        lines += [delegated_line(child) for each in history.subgoals[first - 1 :] for child in each.children][-8:]
         lines += [f"Claimed: {one_line(answer, 400)}"] if answer else []
         patch = self._changes.patch(binary=False, start=self._start()).decode(errors="replace")
         changed = re.sub(r"(?m)^(diff --git |index |--- |@@| ).*\n", "", self._journal.masked(patch)).replace(

@@ -193,6 +193,11 @@ class Repository(HookedEnvironment):
             self.repair_goal = "Fix regressions" if self._changes.so_far() else "Fix or explain what already failed"
         return judgement
 
+    def use_ladder(self, settings: Settings) -> None:
+        """Takes the number of attempts from the ladder of these settings, which may have none."""
+        self._settings = replace(self._settings, ladder=settings.ladder)
+        self._attempts.use_ladder(settings)
+
     def salvage(self, stuck: Stuck) -> Judgement:
         if self._settings.most_attempts == 1:
             raise stuck

@@ -144,7 +144,8 @@ class Methods:
             settings, mcp_servers=settings.mcp_servers | {each.name: _server_settings(each) for each in servers}
         )
         settings = with_choices(settings, stored, warn) if stored else settings
-        return Setup(location, settings, connect(settings), stored, manner=Manner(conversational=True), notes=notes)
+        model = connect(settings, warn)
+        return Setup(location, settings, model, stored, manner=Manner(conversational=True), notes=notes)
 
 
 def _absolute(cwd: str) -> Path:

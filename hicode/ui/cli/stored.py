@@ -109,7 +109,8 @@ def show(folder: Path, session: str | None, as_json: bool) -> None:
 def show_trajectory(folder: Path, session: str | None) -> None:
     from hicode.harbor.trajectory import as_atif
 
-    print(as_atif(list(store_of(folder).find(session).events())))
+    log = store_of(folder).find(session)
+    print(as_atif(list(log.events()), log.events_of_child))
 
 
 def report(folder: Path, session: str | None, out: Path) -> None:

@@ -118,6 +118,8 @@ class Shell:
         target = str((self.root if self.sandbox.can_mount else twin.root) / "target")
         other.environment = self.environment | {"CARGO_TARGET_DIR": target, "CARGO_BUILD_BUILD_DIR": target}
         if self.sandbox.can_mount:
+            if self.sandbox.read_only and activation(self._location):
+                other.environment["UV_NO_SYNC"] = "1"  # uv takes copied files for changed ones, and would install again
             other._mounts = ["--bind", str(twin.root), str(self.root)]
             for path in twin.shared:
                 (twin.root / path).unlink()
