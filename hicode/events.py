@@ -478,8 +478,9 @@ class Checked(Event):
 class Tried(Checked):
     """hicode ran tests only to inform the verdict.
 
-    `purpose` says which: the "known" failures, a "retry" of new ones, the "old_tests" on the new code, the new tests on
-    the starting code as "proof", or the check on just what a "commit" holds.
+    `purpose` says which: the "known" failures, the tests that "reach" the change, a "retry" of new failures, some
+    tests on the files as they were "before", the "old_tests" on the new code, the new tests on the starting code as
+    "proof", or the check on just what a "commit" holds.
     """
 
     type = "trial"

@@ -38,6 +38,7 @@ class Selection:
     names: tuple[str, ...] = ()
     files: tuple[str, ...] = ()  # from the workspace's root
     watched: tuple[str, ...] = ()  # if any, the lines that each test executes are reported; these are known to fail
+    all_but: tuple[str, ...] = ()  # if any, a runner that is able to also runs every test that is not among these
 
 
 def parent_of(name: str) -> str:

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from hicode.check import one_tree, watching
 from hicode.check.cases import Case, Selection
+from hicode.check.pace import Pace
 from hicode.check.running import TestRun
-from hicode.check.suite import Alteration, CannotCopy, Ran, SuiteRun
+from hicode.check.suite import Alteration, CannotCopy, Ran, SuiteRun, shell_in, unaltered
 from hicode.check.watching import Trace
-from hicode.events import Checked, Edit, Result, ToolResult, Tried
+from hicode.events import Activity, Checked, Edit, Result, ToolResult, Tried
 from hicode.session.changes import Author
 from hicode.session.context import Context
 from hicode.session.store import state_home
-from hicode.workspace.twin import fingerprint
+from hicode.workspace.twin import fingerprint, twin_of
 
 SLOW_SECONDS = 5  # below this, running some of the tests first saves nothing
 
@@ -44,8 +46,9 @@ def files_state(context: Context) -> object:
 class Runs:
     def __init__(self, command: str, context: Context, timeout: float) -> None:
         self.command = command
-        self.is_slow = False
-        self._context, self._journal, self._timeout = context, context.journal, timeout
+        self.pace = Pace(command, context.journal.log.workspace)
+        self.is_slow = (self.pace.seconds or 0) > SLOW_SECONDS
+        self._context, self._journal, self.timeout = context, context.journal, timeout
         self._cache: dict[str, tuple[object, Ran]] = {}  # by purpose: the state of the files, and the run on them
         self._last_written: set[str] = set()
         self._outputs: set[str] = set()  # files that changed during two runs in a row, so the check writes them
@@ -59,7 +62,12 @@ class Runs:
 
     def run_unrecorded(self, scope: Scope, seconds: float) -> Ran:
         planned = Tried(self.command, None, False, purpose=scope.purpose)
-        return SuiteRun(self._context, planned, seconds, scope.selection, scope.tree).result()
+        return self._launch(planned, scope, seconds).result()
+
+    def run_briefly(self, scope: Scope, seconds: float) -> Ran:
+        """Runs tests in a copy for a limited time. A run that was cut short is not recorded."""
+        ran = self.run_unrecorded(scope, seconds)
+        return ran if ran.checked.exit_code is None else self.record(ran)
 
     def watch(self, failing: Sequence[Case], cases: Sequence[Case]) -> Sequence[Trace]:
         """Returns what some of these failing tests execute, and some passing ones. Nothing else comes of that run."""
@@ -67,34 +75,37 @@ class Runs:
         if not (selection.watched and self.can_select(selection)):
             return ()
         try:
-            return self.run_unrecorded(Scope("watch", selection, tree=lambda root: None), watching.SECONDS).traces
+            return self.run_unrecorded(Scope("watch", selection, unaltered), watching.SECONDS).traces
         except CannotCopy:
             return ()
 
     def cached(self, purpose: str = "") -> Ran | None:
         """Returns the last run for this purpose, if no file has changed since."""
         state, ran = self._cache.get(purpose, (None, None))
-        return ran if ran and state == files_state(self._context) else None
+        return ran if ran and state == self._state() else None
 
     def latest_whole(self) -> Ran | None:
         """Returns the last run of all tests, whatever has changed since."""
         return self._cache.get("", (None, None))[1]
 
     def remember(self, ran: Ran, purpose: str = "", state: object = None) -> Ran:
-        self._cache[purpose] = state or files_state(self._context), ran
+        self._cache[purpose] = state or self._state(), ran
         return ran
 
-    def unchecked_since(self, ran: Ran, work: Collection[str]) -> list[str]:
-        """Returns the files that are no longer as this run found them. If there are any, no result stands."""
+    def loaded_elsewhere(self, changed: Sequence[str], ran: Ran) -> dict[str, Path]:
+        return one_tree.loaded_elsewhere(self._context.files.location.root, changed, ran.loaded)
+
+    def unchecked_since(self, tree: str, work: Collection[str]) -> list[str]:
+        """Returns the files that are no longer as in this checkpoint. If there are any, no result stands."""
         changes = self._context.changes
         changes.switch_writer(Author.OTHERS)
-        paths = one_tree.unchecked(self._edits_since(ran), work, self._outputs | changes.checkpoints.ignored)
+        paths = one_tree.unchecked(self._edits_since(tree), work, self._outputs | changes.checkpoints.ignored)
         if paths:
             self._cache = {purpose: (None, each) for purpose, (_, each) in self._cache.items()}
         return paths
 
-    def _edits_since(self, ran: Ran) -> list[Edit]:
-        return self._context.changes.checkpoints.edits(ran.tree, one_tree.latest_tree(self._journal.events))
+    def _edits_since(self, tree: str) -> list[Edit]:
+        return self._context.changes.checkpoints.edits(tree, one_tree.latest_tree(self._journal.events))
 
     def can_select(self, selection: Selection) -> bool:
         shell = self._context.shell
@@ -103,22 +114,39 @@ class Runs:
     def start(self, scope: Scope, is_first: bool) -> SuiteRun:
         """Starts a run in the background. `is_first` marks one that later work is compared with."""
         kind = Checked if scope.purpose in ("", "user", "baseline") else Tried
-        if scope.tree is None:
-            self._context.changes.switch_writer(Author.CHECK)
-        planned = kind(self.command, None, is_first, purpose=scope.purpose)
-        return SuiteRun(self._context, planned, self._timeout, scope.selection, scope.tree)
+        return self._launch(kind(self.command, None, is_first, purpose=scope.purpose), scope, self.timeout)
 
     def finish(self, run: SuiteRun) -> Ran:
         """Waits for a run that was started, and records it."""
         ran = run.result()
         if run.in_place:
             self._context.changes.switch_writer(Author.OTHERS)
-            written = {edit.path for edit in self._edits_since(ran)}
+            written = {edit.path for edit in self._edits_since(ran.tree)}
             self._outputs |= written & self._last_written
             self._last_written = written
+        return self.record(ran)
+
+    def record(self, ran: Ran) -> Ran:
         ran = replace(ran, checked=self._journal.record(ran.checked))
         if ran.checked.exit_code and (hint := self._context.shell.sandbox.explain(ran.capture.tail)):
             self._journal.warn(hint)
-        if not isinstance(ran.checked, Tried):
-            self.is_slow = ran.checked.seconds > SLOW_SECONDS
+        self.note_pace(ran.checked)
         return ran
+
+    def note_pace(self, run: Checked) -> None:
+        if not isinstance(run, Tried):
+            self.pace.note(run)
+            self.is_slow = max(run.seconds, self.pace.seconds or 0) > SLOW_SECONDS
+
+    def _state(self) -> object:
+        return files_state(self._context)
+
+    def _launch(self, planned: Checked, scope: Scope, seconds: float) -> SuiteRun:
+        context, copy = self._context, None
+        if scope.tree:
+            self._journal.tell(Activity("copying the workspace"))
+            twin = twin_of(context.files.location, context.shell.sandbox.temporary, state_home())
+            copy = shell_in(context, twin, scope.tree)
+        else:
+            context.changes.switch_writer(Author.CHECK)
+        return SuiteRun(context, planned, seconds, scope.selection, copy, self._journal.tell)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,16 +17,19 @@ from hicode.check.wording import check_words
 from hicode.errors import ToolError
 from hicode.events import Activity, Checked, Tests
 from hicode.session.context import Context
-from hicode.session.store import state_home
 from hicode.workspace.git.program import GitError
 from hicode.workspace.process.capture import Capture
 from hicode.workspace.process.shell import Shell
-from hicode.workspace.twin import twin_of
+from hicode.workspace.twin import Twin
 
 SHOWN_CHARACTERS, KEPT_CHARACTERS = 16_000, 4000
 PROGRESS_SECONDS = 0.25
 # Changes the files of a fresh copy, given its root.
 Alteration = Callable[[Path], None]
+
+
+def unaltered(root: Path) -> None:
+    """Leaves a copy as it is."""
 
 
 class CannotCopy(cancelling.Stop):
@@ -50,22 +53,23 @@ class Ran:
 
 
 class SuiteRun:
-    """One run of the check. It starts at once, on the user's files or, with `alteration`, on a changed copy of them."""
+    """One run of the check. It starts at once, on the user's files or in the shell that `copy` yields."""
 
     def __init__(
         self,
         context: Context,
         planned: Checked,
         timeout: float,
-        selection: Selection | None = None,
-        alteration: Alteration | None = None,
+        selection: Selection | None,
+        copy: AbstractContextManager[Shell] | None,
+        show: Callable[[Activity], object],
     ) -> None:
-        self.in_place = alteration is None
+        self.in_place, self._show = copy is None, show
         self.capture = context.shell.capture(SHOWN_CHARACTERS)
         self._context, self._planned = context, planned
         self._tree = latest_tree(context.journal.events)
         self._cancellation, self._closing = Cancellation(), ExitStack()
-        self._shell = self._closing.enter_context(_copy(context, alteration)) if alteration else context.shell
+        self._shell = self._closing.enter_context(copy) if copy else context.shell
         self._selection = selection
         self._run = self._new_run()
         self._pending = cancelling.in_background(lambda: self._work(timeout))
@@ -90,7 +94,7 @@ class SuiteRun:
             label = " · ".join(
                 filter(None, [f"{check_words(self._planned)}: {self._planned.command}", self.progress()])
             )
-            self._context.journal.tell(Activity(label, self.capture.tail))
+            self._show(Activity(label, self.capture.tail))
             cancelling.wait_for_any([self._pending], min(left, PROGRESS_SECONDS))
         return self.is_over
 
@@ -143,11 +147,11 @@ class SuiteRun:
 
 
 @contextmanager
-def _copy(context: Context, alteration: Alteration) -> Iterator[Shell]:
-    context.journal.tell(Activity("copying the workspace"))
+def shell_in(context: Context, copy: AbstractContextManager[Twin], alteration: Alteration) -> Iterator[Shell]:
+    """Makes the copy, alters it, and yields a shell that works there."""
     with ExitStack() as stack:
         try:
-            twin = stack.enter_context(twin_of(context.files.location, context.shell.sandbox.temporary, state_home()))
+            twin = stack.enter_context(copy)
             alteration(twin.root)
             shell = context.shell.within(twin)
         except (OSError, GitError) as error:

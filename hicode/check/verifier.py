@@ -1,21 +1,23 @@
 """Decides whether the work is done. The model's word is not enough."""
 
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from hicode.agent.environment import Judgement
-from hicode.check import comparison, one_tree, telling
+from hicode.check import comparison, reach, telling
 from hicode.check.cases import THE_CHECK, Selection, tests_of
 from hicode.check.command import Check
-from hicode.check.comparison import Evidence, Finding
+from hicode.check.comparison import Finding
+from hicode.check.digest.sources import ProjectFiles
+from hicode.check.examination import Examination, Examined
 from hicode.check.file_kinds import is_test_module
 from hicode.check.first_run import FirstRun
 from hicode.check.flakes import Flakes
 from hicode.check.protection import covers_tests, unmatched
 from hicode.check.rounds import Rounds
 from hicode.check.runs import Runs, Scope, files_state
-from hicode.check.suite import Ran
+from hicode.check.suite import CannotCopy, Ran
 from hicode.check.work import Work, seen_failing
 from hicode.events import Checked, Notice, Verdict
 from hicode.session.changes import changed_paths
@@ -56,6 +58,16 @@ class Verifier:
         self._rounds = Rounds(self._rounds.explained if self._manner.conversational else set())
         self._flakes = Flakes(self._check)
         self._tried_first: dict[object, set[str]] = {}  # known failures, by the state of the files that they ran on
+        self._reached_at: object = None  # the state of the files that the tests near the change last ran on
+
+    def tell_pace(self) -> None:
+        """Keeps in the model's view how long a slow suite takes, so that it does not start it itself."""
+        runs = self._check.runs
+        if runs and runs.is_slow and runs.pace.seconds:
+            text = notice("check-is-slow", command=runs.command, seconds=runs.pace.seconds)
+            start = self._journal.masked(text).rpartition(str(runs.pace.seconds))[0]
+            if not any(entry.kind == "notice" and start in entry.message.text for entry in self._journal.view.entries):
+                self._journal.record(Notice("check", text))
 
     def forget_explanations(self) -> None:
         """Lets every failure go back to the model again, as when the user has chosen another check."""
@@ -80,7 +92,7 @@ class Verifier:
             return NO_CHECK
         if not (runs := self._check.ready()):
             return NO_CHECK
-        if judgement := self._judge_known_failures(runs):
+        if judgement := self._judge_known_failures(runs) or self._judge_reaching_tests(runs):
             return judgement
         if self._first_run.finish() and (judgement := self._judge_known_failures(runs)):
             return judgement
@@ -90,56 +102,59 @@ class Verifier:
             ran = runs.run()
             if not self._check.keep_if_usable(ran):
                 return NO_CHECK
-            work = Work(self._changes, self._journal.events, runs.command)
-            if judgement := self._judge_other_copy(runs, ran):
-                return judgement
-            baseline = self._check.baseline() or _late_baseline(runs, work, ran)
-            last = self._flakes.without_flaky(runs, baseline, ran)
-            evidence = self._whole_evidence(runs, work, baseline, last)
-            if not (moved := runs.unchecked_since(ran, {edit.path for edit in work.edits})):
-                return self._judge_whole_run(runs, work, last, evidence)
+            examination = self._examination(runs)
+            if other_copy := examination.other_copy(ran):
+                return self._judge_whole_run(examination, other_copy)
+            examined = examination.whole(ran)
+            if not (moved := runs.unchecked_since(ran.tree, examination.work.paths)):
+                return self._judge_whole_run(examination, examined)
             self._flakes = Flakes(self._check)  # its two runs were not on the same files
         self.verdict = Verdict(runs.command, passed=False)
         reason = f"{first_few(moved, 5)} changed during each run of `{runs.command}`, so it shows nothing of the files."
         return self._judge_protected() or Judgement("failed", reason)
 
-    def _judge_other_copy(self, runs: Runs, ran: Ran) -> Judgement | None:
-        """Fails a run that loaded other code than the workspace's. That is for the user to mend, not the model."""
-        changed = [edit.path for edit in Work(self._changes, self._journal.events, "").edits]
-        if not (copies := one_tree.loaded_elsewhere(self._context.files.location.root, changed, ran.loaded)):
-            return None
-        self.verdict, path = Verdict(runs.command, passed=False), min(copies)
-        return Judgement(
-            "failed",
-            f"The check `{runs.command}` does not test this workspace: it loads {copies[path]}, not {path}. "
-            "Install the project here (for Python as editable, in an environment of its own), or set PYTHONPATH.",
-        )
+    def _examination(self, runs: Runs) -> Examination:
+        events = self._journal.events
+        work, baseline = Work(self._changes, events, runs.command), self._check.baseline()
+        return Examination(runs, work, self._flakes, baseline, seen_failing(events), self._settings.allow_failing)
 
-    def _whole_evidence(self, runs: Runs, work: Work, baseline: Checked, last: Ran) -> Evidence:
-        evidence = self._evidence(baseline, last)
-        if half := work.old_tests():
-            old = runs.run(Scope("old_tests", half.selection, half.alteration))
-            evidence = replace(
-                evidence,
-                old_tests=old.checked,
-                old_tests_were_all=not old.narrowed,
-                old_tests_reached={case.name for case in old.cases},
-                outlived=one_tree.outlived(old.cases, last.cases),
-                changed_tests=half.paths,
-                only_configuration_changed=not half.has_tests,
-            )
-        return evidence
-
-    def _judge_whole_run(self, runs: Runs, work: Work, last: Ran, evidence: Evidence) -> Judgement:
-        finding = comparison.compare(evidence)
+    def _judge_whole_run(self, examination: Examination, examined: Examined) -> Judgement:
+        finding = examined.finding
         self.verdict = finding.verdict
+        if not examined.evidence:
+            return Judgement("failed", finding.reason)
         # The check runs the model's code, which may have changed anything.
         judgement = (
-            self._judge_protected() or self._judge_configuration(finding) or self._judge_finding(runs, finding, last)
+            self._judge_protected()
+            or self._judge_configuration(finding)
+            or self._judge_finding(examination.runs, finding, examined.ran)
         )
-        if not judgement.feedback and (last.tests.passed or last.checked.exit_code == 0) and (half := work.proof()):
-            proof = runs.run(Scope("proof", half.selection, half.alteration))
-            self.verdict = replace(self.verdict, reproduced=comparison.reproduced(evidence, proof.checked, half.paths))
+        if not judgement.feedback:
+            self.verdict = replace(self.verdict, reproduced=examination.reproduced(examined))
+        return judgement
+
+    def _reaching(self, runs: Runs) -> Selection:
+        """Returns the tests to run ahead of the suite: none if they have run on these files, or it has."""
+        state = files_state(self._context)
+        if state == self._reached_at or runs.cached() or self._first_run.is_on_these_files():
+            return Selection()
+        self._reached_at, edits = state, Work(self._changes, self._journal.events, "").edits
+        return reach.reaching(edits, ProjectFiles(self._context.files), self._changes.checkpoints.git)
+
+    def _judge_reaching_tests(self, runs: Runs) -> Judgement | None:
+        """Sends the work back early if it breaks some of a slow suite's tests that are near the change."""
+        if not runs.is_slow or self._rounds.are_used_up:
+            return None
+        with suppress(CannotCopy):
+            if early := self._examination(runs).early(self._reaching(runs)):
+                return self._send_back_early(runs, early.finding, early.ran)
+        return None
+
+    def _send_back_early(self, runs: Runs, finding: Finding, ran: Ran) -> Judgement | None:
+        judgement = self._judge_finding(runs, finding, ran)
+        if not judgement.feedback:
+            return None
+        self.verdict = finding.verdict
         return judgement
 
     def _judge_known_failures(self, runs: Runs) -> Judgement | None:
@@ -159,24 +174,18 @@ class Verifier:
             return None
         ran = runs.run_afresh(Scope("known", selection))
         self._tried_first = {files_state(self._context): tried | set(selection.names)}
-        if judgement := self._judge_other_copy(runs, ran):
-            return judgement
+        examination = self._examination(runs)
+        if other_copy := examination.other_copy(ran):
+            return self._judge_whole_run(examination, other_copy)
         if set(ran.tests.failed).isdisjoint(selection.names):
             return None
-        finding = comparison.compare(self._evidence(baseline, ran))
-        self.verdict = replace(
+        finding = comparison.compare(examination.evidence(baseline, ran))
+        verdict = replace(
             finding.verdict,
             fixed=tuple(name for name in finding.verdict.fixed if name in selection.names),
             newly_failing=tuple(name for name in finding.verdict.newly_failing if name in selection.names),
         )
-        judgement = self._judge_finding(runs, replace(finding, outcome="failed", verdict=self.verdict), ran)
-        return judgement if judgement.feedback else None
-
-    def _evidence(self, baseline: Checked, last: Ran) -> Evidence:
-        seen, flaky = seen_failing(self._journal.events), tuple(self._flakes.flaky)
-        crashed = any(re.search(r"(?m)^\s*panic: ", case.detail) for case in last.cases)  # as Go's tests do
-        evidence = Evidence(baseline, last.checked, seen, flaky, self._settings.allow_failing)
-        return replace(evidence, passed_subtests=last.passed_subtests, crashed=crashed)
+        return self._send_back_early(runs, replace(finding, outcome="failed", verdict=verdict), ran)
 
     def _judge_protected(self) -> Judgement | None:
         if not self._settings.protect:
@@ -225,11 +234,3 @@ class Verifier:
         in_doubt = () if verdict.fixed else {change.path for change in self._changes.so_far()}
         rounds.send_back(problems, len(self._journal.events), bool(verdict.newly_failing or finding.dodged), in_doubt)
         return Judgement("failed", finding.reason, replace(feedback, text=feedback.text + edits))
-
-
-def _late_baseline(runs: Runs, work: Work, last: Ran) -> Checked:
-    """Makes up for a missing first run, in a copy of the starting files, if the verdict could depend on it."""
-    all_pass = last.checked.exit_code == 0 and last.tests.passed and not (last.tests.failed or last.tests.skipped)
-    if not work.edits or (all_pass and not (work.old_tests() or work.proof())):
-        return last.checked
-    return runs.run_afresh(Scope("baseline", tree=work.start())).checked

@@ -9,6 +9,8 @@ from hicode.text.strings import counted, first_few, one_line
 MOST_ERRORS, LONGEST_ERROR, LONGEST_NAME = 3, 110, 120
 _PURPOSES = {
     "known": "known failures",
+    "reach": "tests near the change",
+    "before": "some tests on the starting files",
     "retry": "once more",
     "baseline": "starting files",
     "old_tests": "starting tests on the new code",

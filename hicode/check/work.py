@@ -82,7 +82,7 @@ def is_named_in(text: str, path: str) -> bool:
 
 
 def _is_trial(checked: Checked) -> bool:
-    return checked.purpose in ("old_tests", "proof", "commit")
+    return checked.purpose in ("reach", "before", "old_tests", "proof", "commit")
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,7 @@ class Work:
     def __init__(self, changes: Changes, events: Sequence[Event], command: str) -> None:
         self._git, self._command = changes.checkpoints.git, _READING.sub("", command)
         self.edits = changes.net_since(start_of_work(events))
+        self.paths = {edit.path for edit in self.edits}
 
     def start(self) -> Alteration:
         return self._taking_back(self.edits)
@@ -110,6 +111,7 @@ class Work:
         known = {edit.path: edit for edit in self.edits}
         return self._taking_back([*others, *(known.get(path, Edit(path, None, None)) for path in paths)])
 
+    @cached_property
     def old_tests(self) -> HalfUndone | None:
         """Pairs the starting tests with the new code, if a test or how tests run was changed or removed."""
         touched = [edit for edit in self._test_side if edit.before or self._is_configuration(edit.path)]
@@ -120,6 +122,7 @@ class Work:
         has_tests = bool(texts) or any(map(is_test_file, paths))
         return HalfUndone(self._taking_back(self._test_side, texts), self._selection(paths), paths, has_tests)
 
+    @cached_property
     def proof(self) -> HalfUndone | None:
         """Pairs the new tests with the starting code, if both were changed."""
         tests = [edit.path for edit in self._test_side if edit.after and not self._is_configuration(edit.path)]

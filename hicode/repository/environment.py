@@ -156,6 +156,7 @@ class Repository(HookedEnvironment):
             self.servers.connect()
         self._rules.catch_up()
         self.first_run.tell_news()
+        self.verifier.tell_pace()
         planning.tell_mode(self._journal, self._access.planning and not self._access.for_this_turn)
         self._changes.prepare()
         return NextRequest(self.tools())

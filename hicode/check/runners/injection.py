@@ -45,7 +45,11 @@ def prepare(
 
     The shell sets the variables, on top of whatever the project's environment sets.
     """
-    chosen = selection and {"names": [parent_of(name) for name in selection.names], "files": selection.files}
+    chosen = selection and {
+        "names": [parent_of(name) for name in selection.names],
+        "files": selection.files,
+        "all_but": selection.all_but,
+    }
     request: dict[str, object] = {"root": str(shell.root), "as_typed": as_typed, "selection": chosen, "watch": None}
     request["cwd"] = str(shell.cwd)
     if selection and selection.watched:

@@ -61,7 +61,7 @@ class PytestStart:
                 config.pluginmanager.register(PytestWatcher(tracer, reporter.root))
             wanted = reporter.selection and {"root": [reporter.root], **reporter.selection}
         if wanted:
-            picker = PytestPicker if hasattr(config, "stash") else OldPytestPicker
+            picker = PytestPicker if hasattr(config, "stash") and not wanted["all_but"] else ItemPicker
             config.pluginmanager.register(picker(wanted, _root_of(config)))
             config.pluginmanager.register(XdistMessenger(wanted))
             if coverage := config.pluginmanager.getplugin("_cov"):
@@ -144,11 +144,12 @@ class PytestWatcher:
         item.session.shouldstop = self._tracer.is_late() and name not in self._tracer.failing
 
 
-class OldPytestPicker:
+class ItemPicker:
     """Keeps only the selected tests, once all have been collected."""
 
     def __init__(self, wanted: dict[str, list[str]], folder: str) -> None:
         self._root, self._names = wanted["root"][0], set(wanted["names"])
+        self._all_but = set(wanted["all_but"])
         self._whole = {os.path.join(self._root, file) for file in wanted["files"]}
         self._whole |= {os.path.normpath(os.path.join(folder, name)) for name in self._names if "::" not in name}
         self._partly = {os.path.normpath(os.path.join(folder, name.partition("::")[0])) for name in self._names}
@@ -157,6 +158,8 @@ class OldPytestPicker:
         names = [item.nodeid.replace(self._root, ".") for item in items]
         # Parameters may differ from run to run, and xdist adds a group's name.
         wider = {re.split(r"[\[@]", name)[0] for name in self._names.difference(names)}
+        # With all of their cases, since those are counted where their names differ.
+        wider |= {name.partition("[")[0] for name in names if self._all_but and name not in self._all_but}
         items[:] = [
             item
             for item, name in zip(items, names)  # noqa: B905
@@ -169,7 +172,7 @@ class OldPytestPicker:
         return any(f"{path}/".startswith(f"{each}/") for each in self._whole)
 
 
-class PytestPicker(OldPytestPicker):
+class PytestPicker(ItemPicker):
     """Also keeps the other files from being imported, which needs pytest 7."""
 
     def pytest_ignore_collect(self, collection_path: Any) -> bool | None:

@@ -33,8 +33,8 @@ class Reporter:
         if not folder.startswith(f"{self._cwd}/"):
             return
         self._prefix = prefix = f"{folder[len(self._cwd) + 1 :]}/"
-        for asked, key in ((self.selection, "names"), (self.watch, "failing")):
-            if asked:
+        for asked, key in ((self.selection, "names"), (self.selection, "all_but"), (self.watch, "failing")):
+            if asked and key in asked:
                 asked[key] = [name[len(prefix) :] for name in asked[key] if name.startswith(prefix)]
 
     def tracer(self) -> Any:
