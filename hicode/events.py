@@ -13,6 +13,7 @@ PIXELS_A_TOKEN = 750  # Anthropic's rule; the other services count about as many
 
 Outcome = Literal["verified", "no_worse", "unverified", "failed", "limit", "denied", "provider_error", "interrupted"]
 EXIT_CODES = {"verified": 0, "no_worse": 0, "unverified": 0, "failed": 1, "limit": 3, "denied": 4, "provider_error": 5}
+Unchecked = Literal["", "background", "stopped", "skipped"]
 Restoration = Literal["undo", "redo", "rewind"]
 Status = Literal["done", "failed", "abandoned", "deferred"]
 
@@ -546,7 +547,11 @@ class RungBill:
 
 @dataclass(frozen=True)
 class Result(Event):
-    """The end of a turn, and the last line of `--json`. Paths are relative to the workspace's root."""
+    """The end of a turn, and the last line of `--json`. Paths are relative to the workspace's root.
+
+    In a conversation, `unchecked` says why changes that are still due for the check have no verdict. One that goes on
+    in the "background" ends in a "judged" event.
+    """
 
     type = "result"
     outcome: Outcome
@@ -566,6 +571,24 @@ class Result(Event):
     model_gave_up: bool = False  # a `provider_error` where the service worked: a refusal, or no usable reply
     full_history_cost: float | None = None  # an estimate of `usage.cost`, had nothing been folded
     rungs: tuple[RungBill, ...] = ()  # those of a ladder that were used; their usage adds up to `usage`
+    unchecked: Unchecked = ""
+
+
+@dataclass(frozen=True)
+class Judged(Event):
+    """The check that went on after a turn has ended. Its outcome, about that turn's files, replaces the result's.
+
+    `turn` is the number of the user's message, and `request` its first words. `check` is null if there is no verdict,
+    as when a newer check took its place. `runs` have no events of their own.
+    """
+
+    type = "judged"
+    turn: int
+    request: str
+    outcome: Literal["verified", "no_worse", "unverified", "failed"]
+    reason: str
+    check: Verdict | None = None
+    runs: tuple[Checked, ...] = ()
 
 
 @dataclass(frozen=True)

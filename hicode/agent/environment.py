@@ -22,6 +22,7 @@ class Judgement:
     reason: str = ""
     feedback: str | Notice = ""
     keeps_earlier_answer: bool = False  # the answer that was sent back still stands, and this one adds to it
+    is_last: bool = False  # the turn ends here, and a message that came during the check starts another
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,7 @@ class Agent:
             report = Report("failed" if judgement.outcome == "failed" else "done")
             self.subgoals.close(report, LastStep.IS_THE_ANSWER, ends_turn=not judgement.feedback)
             if not (feedback := judgement.feedback):
-                if self.inbox.has_message:  # it came during the check
+                if self.inbox.has_message and not judgement.is_last:  # it came during the check
                     continue
                 return judgement
             self.subgoals.open(self.environment.repair_goal, self.journal.history.plan)

@@ -57,14 +57,17 @@ def towards(delivered: Iterable[Edit], since_the_start: Iterable[Edit]) -> list[
     return [edit for edit in edits if edit.before != edit.after]
 
 
-def loaded_elsewhere(root: Path, changed: Iterable[str], loaded: Collection[tuple[str, str]]) -> dict[str, Path]:
+def loaded_elsewhere(
+    root: Path, changed: Iterable[str], loaded: Collection[tuple[str, str]], frozen: Path | None = None
+) -> dict[str, Path]:
     """Maps each changed file to the different copy of it that the tests loaded, as from another checkout.
 
     `loaded` has each outermost Python module or package: the folder that it was found in, and its path from there.
+    `frozen` is a copy of the workspace, if the verdict is about that.
     """
-    found = {}
+    found, files = {}, frozen or root
     for path in changed:
-        if (linked := _linked_copy(root, path)) and _content(linked) != _content(root / path):
+        if (linked := _linked_copy(root, path)) and _content(linked) != _content(files / path):
             found[path] = linked
         for folder, unit in loaded:
             # Every `python -m` has a __main__.py, and a test's temporary copy is gone by now.
@@ -79,7 +82,7 @@ def loaded_elsewhere(root: Path, changed: Iterable[str], loaded: Collection[tupl
             else:
                 is_copy = not Path(folder).is_relative_to(root) and f"{folder}/".endswith(f"/{path[:at]}")
             is_code = path[at:] == unit or (own / unit / "__init__.py").exists()
-            if is_copy and is_code and _content(copy) != _content(root / path):
+            if is_copy and is_code and _content(copy) != _content(files / path):
                 found[path] = copy
     return found
 

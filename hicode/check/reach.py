@@ -38,9 +38,13 @@ def reaching(edits: Sequence[Edit], project: ProjectFiles, store: Git) -> Select
     return Selection(files=tuple(chosen))
 
 
-def is_unread_prose(paths: Collection[str], project: ProjectFiles, command: str) -> bool:
-    """Returns whether all these files are prose of which the tests, their set-up and the check show no knowledge."""
-    if not paths or any(is_test_file(path) or not _PROSE.search(path) or ">>>" in project.text(path) for path in paths):
+def is_prose(path: str) -> bool:
+    return bool(_PROSE.search(path)) and not is_test_file(path)
+
+
+def is_unread(paths: Collection[str], project: ProjectFiles, command: str) -> bool:
+    """Returns whether the tests, their set-up and the check show no sign of reading any of these documents."""
+    if any(">>>" in project.text(path) for path in paths):
         return False
     places = [PurePosixPath(path) for path in paths]
     signs = [re.escape(place.name) for place in places]

@@ -53,6 +53,11 @@ class Runs:
         self._last_written: set[str] = set()
         self._outputs: set[str] = set()  # files that changed during two runs in a row, so the check writes them
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether the suite is known to take a few seconds at most."""
+        return self.pace.seconds is not None and not self.is_slow
+
     def run(self, scope: Scope = WHOLE) -> Ran:
         """Returns the result on the files as they are, and runs the tests only if it is not known."""
         return self.cached(scope.purpose) or self.remember(self.run_afresh(scope), scope.purpose)
@@ -130,10 +135,10 @@ class Runs:
         ran = replace(ran, checked=self._journal.record(ran.checked))
         if ran.checked.exit_code and (hint := self._context.shell.sandbox.explain(ran.capture.tail)):
             self._journal.warn(hint)
-        self.note_pace(ran.checked)
+        self._note_pace(ran.checked)
         return ran
 
-    def note_pace(self, run: Checked) -> None:
+    def _note_pace(self, run: Checked) -> None:
         if not isinstance(run, Tried):
             self.pace.note(run)
             self.is_slow = max(run.seconds, self.pace.seconds or 0) > SLOW_SECONDS

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from signal import SIGINT
 
 from hicode.agent.environment import Judgement
+from hicode.cancelling import Stop
 from hicode.check import comparison, reach, telling
+from hicode.check.background import Background
 from hicode.check.cases import THE_CHECK, Selection, tests_of
 from hicode.check.command import Check
 from hicode.check.comparison import Finding
@@ -19,7 +22,7 @@ from hicode.check.rounds import Rounds
 from hicode.check.runs import Runs, Scope, files_state
 from hicode.check.suite import CannotCopy, Ran
 from hicode.check.work import Work, seen_failing
-from hicode.events import Checked, Notice, Verdict
+from hicode.events import Checked, Notice, Unchecked, Verdict
 from hicode.session.changes import changed_paths
 from hicode.session.context import Context
 from hicode.settings import Manner, Settings
@@ -45,6 +48,7 @@ class Verifier:
         self._check, self._first_run, self._coming_state = check, first_run, coming_state
         self._changes, self._journal = context.changes, context.journal
         self._rounds, self._untried_patterns = Rounds(), settings.protect
+        self.background = Background(context, check, self._conclude_late)
         self.new_turn()
 
     def warn_of_idle_patterns(self) -> None:
@@ -55,6 +59,7 @@ class Verifier:
 
     def new_turn(self) -> None:
         self.verdict: Verdict | None = None
+        self.unchecked: Unchecked = ""
         self._rounds = Rounds(self._rounds.explained if self._manner.conversational else set())
         self._flakes = Flakes(self._check)
         self._tried_first: dict[object, set[str]] = {}  # known failures, by the state of the files that they ran on
@@ -80,7 +85,13 @@ class Verifier:
         self._first_run.finish_if_in_place()
         self._changes.catch_up()
         answer_stands = self._rounds.note_response(changed_paths(self._journal.events[self._rounds.sent_at :]))
-        return replace(self._judge_protected() or self._judge_check(), keeps_earlier_answer=answer_stands)
+        try:
+            judgement = self._judge_protected() or self._judge_check()
+        except Stop as stop:
+            if not (self._manner.conversational and (stop.outcome, stop.signal_number) == ("interrupted", SIGINT)):
+                raise
+            judgement = self._leave_unchecked("stopped", "The check was stopped. /verify runs it.")
+        return replace(judgement, keeps_earlier_answer=answer_stands)
 
     def judge_finally(self) -> Judgement:
         """Judges the work, and sends nothing back to the model."""
@@ -90,8 +101,13 @@ class Verifier:
     def _judge_check(self) -> Judgement:
         if self._manner.conversational and not self._rounds.problems and not self._changes.so_far():
             return NO_CHECK
+        if judgement := self._spare_prose():
+            return judgement
         if not (runs := self._check.ready()):
             return NO_CHECK
+        self.background.stop("The check of a newer turn takes its place.")
+        if judgement := self._judge_in_background(runs):
+            return judgement
         if judgement := self._judge_known_failures(runs) or self._judge_reaching_tests(runs):
             return judgement
         if self._first_run.finish() and (judgement := self._judge_known_failures(runs)):
@@ -112,6 +128,51 @@ class Verifier:
         self.verdict = Verdict(runs.command, passed=False)
         reason = f"{first_few(moved, 5)} changed during each run of `{runs.command}`, so it shows nothing of the files."
         return self._judge_protected() or Judgement("failed", reason)
+
+    def _leave_unchecked(self, why: Unchecked, reason: str) -> Judgement:
+        self.verdict, self.unchecked = None, why
+        return Judgement("unverified", reason, is_last=True)
+
+    def _spare_prose(self) -> Judgement | None:
+        """Spares a conversation the tests after a change to documents that no test reads, unless they are quick."""
+        runs, paths = self._check.runs, [change.path for change in self._changes.so_far()]
+        if not (self._manner.conversational and runs and not runs.is_quick and all(map(reach.is_prose, paths))):
+            return None
+        runs_tests = runs.can_select(Selection(files=tuple(paths)))  # an unknown command may well be about documents
+        if not (runs_tests and reach.is_unread(paths, ProjectFiles(self._context.files), runs.command)):
+            return None
+        return self._leave_unchecked("skipped", "Only documents changed, which no test names. /verify runs the check.")
+
+    def _judge_in_background(self, runs: Runs) -> Judgement | None:
+        """Ends a conversation's turn before a slow check has. With None, the check is to be waited for."""
+        needs_the_verdict = self._settings.most_attempts > 1 or self._settings.is_guided
+        if not self._manner.conversational or needs_the_verdict or runs.is_quick or runs.cached():
+            return None
+        examination = self._examination(runs)
+        if not (errand := self.background.begin(examination, self._reaching(runs))):
+            return None
+        with self.background.unless_kept(errand):
+            errand.wait_while_quick(for_a_warning=True)
+            if errand.warning and not errand.is_over and self._may_send_back(errand.warning):
+                errand.hand_over(runs)
+                return self._send_back_early(runs, errand.warning.finding, errand.warning.ran)
+            errand.wait_while_quick()
+            if errand.is_over:
+                self._flakes = errand.hand_over(runs) or self._flakes
+            elif self.background.keep(errand):
+                return self._leave_unchecked("background", f"The check `{runs.command}` goes on in the background.")
+        return None
+
+    def _may_send_back(self, early: Examined) -> bool:
+        return self._rounds.may_send_back(set(early.finding.verdict.newly_failing))
+
+    def _conclude_late(self, finding: Finding) -> tuple[Finding, set[str]]:
+        """Returns what stands of a finding that came after its turn, and the problems that the model is to hear of."""
+        if paths := self._forbidden_configuration(finding.verdict):
+            return Finding("failed", _only_with(paths), replace(finding.verdict, passed=False)), set(paths)
+        problems = _problems(finding) - self._rounds.explained if finding.outcome == "failed" else set()
+        self._rounds.explained |= problems.intersection(finding.verdict.still_failing)  # an old failure is told once
+        return finding, problems
 
     def _examination(self, runs: Runs) -> Examination:
         events = self._journal.events
@@ -201,13 +262,18 @@ class Verifier:
 
     def _judge_configuration(self, finding: Finding) -> Judgement | None:
         """Fails work that makes protected tests pass by changing a file such as pyproject.toml."""
-        verdict, is_protected = finding.verdict, self._context.files.is_protected
-        paths = [path for path in verdict.passes_only_with if not (is_protected(path) or is_test_module(path))]
-        if not (paths and covers_tests(self._settings.protect, self._context.files.location)):
+        if not (paths := self._forbidden_configuration(finding.verdict)):
             return None
-        self.verdict, names = replace(verdict, passed=False), first_few(paths, 5)
-        reason = f"The tests are protected, and pass only with the changes to {names}."
-        return self._fail_for_files(reason, paths, notice("only-with-configuration", paths=names))
+        self.verdict, feedback = (
+            replace(finding.verdict, passed=False),
+            notice("only-with-configuration", paths=first_few(paths, 5)),
+        )
+        return self._fail_for_files(_only_with(paths), paths, feedback)
+
+    def _forbidden_configuration(self, verdict: Verdict) -> list[str]:
+        files = self._context.files
+        paths = [path for path in verdict.passes_only_with if not (files.is_protected(path) or is_test_module(path))]
+        return paths if paths and covers_tests(self._settings.protect, files.location) else []
 
     def _fail_for_files(self, reason: str, paths: list[str], feedback: str) -> Judgement:
         if not self._rounds.may_send_back(set(paths)):
@@ -218,7 +284,7 @@ class Verifier:
     def _judge_finding(self, runs: Runs, finding: Finding, ran: Ran) -> Judgement:
         verdict, rounds = finding.verdict, self._rounds
         old = [name for name in verdict.still_failing if name not in verdict.allowed]
-        problems = {*verdict.newly_failing, *old, *(f"{name} (dodged)" for name in finding.dodged)} or {THE_CHECK}
+        problems = _problems(finding)
         if finding.outcome != "failed" or not rounds.may_send_back(problems):
             return Judgement(finding.outcome, finding.reason)
         groups = {
@@ -234,3 +300,13 @@ class Verifier:
         in_doubt = () if verdict.fixed else {change.path for change in self._changes.so_far()}
         rounds.send_back(problems, len(self._journal.events), bool(verdict.newly_failing or finding.dodged), in_doubt)
         return Judgement("failed", finding.reason, replace(feedback, text=feedback.text + edits))
+
+
+def _problems(finding: Finding) -> set[str]:
+    verdict = finding.verdict
+    old = (name for name in verdict.still_failing if name not in verdict.allowed)
+    return {*verdict.newly_failing, *old, *(f"{name} (dodged)" for name in finding.dodged)} or {THE_CHECK}
+
+
+def _only_with(paths: list[str]) -> str:
+    return f"The tests are protected, and pass only with the changes to {first_few(paths, 5)}."

@@ -24,6 +24,10 @@ def check_words(checked: Checked) -> str:
     return f"check ({_PURPOSES[checked.purpose]})" if checked.purpose in _PURPOSES else "check"
 
 
+def turn_words(number: int, request: str) -> str:
+    return f'Turn {number} ("{request}")'
+
+
 def exit_words(exit_code: int | None) -> str:
     return "did not finish" if exit_code is None else f"exit {exit_code}"
 

@@ -18,7 +18,8 @@ from hicode.check.file_kinds import (
 from hicode.check.inline_tests import SUFFIXES, with_tests_of
 from hicode.check.suite import Alteration
 from hicode.errors import UsageError
-from hicode.events import Checked, Checkpoint, Edit, Event, Result, ToolResult
+from hicode.events import Checked, Checkpoint, Edit, Event, Judged, Result, ToolResult
+from hicode.memory.turns import as_if_waited, awaiting_verdict
 from hicode.session.changes import Changes, changes_files
 from hicode.text.files import read_leniently, write_atomically
 from hicode.workspace.files import path_matcher
@@ -41,13 +42,16 @@ def start_of_work(events: Sequence[Event]) -> int:
         match events[index]:
             case Result(outcome="verified" | "no_worse") | Checked(purpose="user"):
                 return index
-            case Result(outcome="unverified", check=None, files_changed=(_, *_)):  # the user did without a check
+            case Result(outcome="unverified", check=None, files_changed=(_, *_), unchecked=""):  # there was no check
                 return index
+            case Judged(outcome="verified" | "no_worse"):
+                return awaiting_verdict(events[:index]) or 0
     return 0
 
 
 def stored_baseline(events: Sequence[Event], command: str) -> Checked | None:
     """Finds a recorded run of the check on the files that the work began with."""
+    events = as_if_waited(events)
     start, has_changed = start_of_work(events), False
     for event in events[start:]:
         has_changed |= changes_files(event)
@@ -66,6 +70,7 @@ def stored_baseline(events: Sequence[Event], command: str) -> Checked | None:
 
 def seen_failing(events: Sequence[Event]) -> set[str]:
     """Returns the tests that have failed in the work so far, in the check or in the model's own runs."""
+    events = as_if_waited(events)
     work = events[start_of_work(events) :]
     runs = [
         each for each in work if isinstance(each, ToolResult) or (isinstance(each, Checked) and not _is_trial(each))

@@ -1,9 +1,20 @@
 """A finished log, arranged by what the user asked."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
-from hicode.events import ChildStarted, Event, Reply, Restored, Result, SubgoalOpened, ToolResult, UserMessage
+from hicode.events import (
+    EXIT_CODES,
+    ChildStarted,
+    Event,
+    Judged,
+    Reply,
+    Restored,
+    Result,
+    SubgoalOpened,
+    ToolResult,
+    UserMessage,
+)
 from hicode.memory.history import History, Subgoal
 
 
@@ -18,6 +29,39 @@ class LoggedTurn:
     @property
     def outcome(self) -> str:
         return self.result.outcome if self.result else "unfinished"
+
+
+def awaiting_verdict(events: Sequence[Event]) -> int | None:
+    """Return the index of the result whose check still goes on in the background. There is one at most."""
+    for index in reversed(range(len(events))):
+        match events[index]:
+            case Judged():
+                return None
+            case Result(unchecked="background"):
+                return index
+    return None
+
+
+def with_verdict(result: Result, judged: Judged) -> Result:
+    return replace(
+        result,
+        outcome=judged.outcome,
+        exit_code=EXIT_CODES[judged.outcome],
+        reason=judged.reason,
+        check=judged.check,
+        unchecked="" if judged.check else "stopped",
+    )
+
+
+def as_if_waited(events: Iterable[Event]) -> list[Event]:
+    """Move the runs and the verdict of each check in the background to the end of the turn that they are about."""
+    ordered: list[Event] = []
+    for event in events:
+        if not isinstance(event, Judged):
+            ordered.append(event)
+        elif (at := awaiting_verdict(ordered)) is not None and isinstance(result := ordered[at], Result):
+            ordered[at : at + 1] = [*event.runs, with_verdict(result, event)]
+    return ordered
 
 
 def turns_of(events: Iterable[Event]) -> tuple[History, list[LoggedTurn]]:
@@ -41,6 +85,9 @@ def turns_of(events: Iterable[Event]) -> tuple[History, list[LoggedTurn]]:
                 owners[history.current.number], turns[-1].result = turns[-1], None
             case Result():
                 turns[-1].result = event
+            case Judged() if (judged := turns[event.turn - 1]).result:
+                judged.result = with_verdict(judged.result, event)
+                judged.events += event.runs
             case Restored(action="undo") if not event.failed:
                 undone.append([turn for turn in turns[event.turn - 1 :] if not turn.undone])
                 for turn in undone[-1]:

@@ -31,6 +31,7 @@ from hicode.memory.budget import Budget
 from hicode.memory.history import Subgoal
 from hicode.memory.modes import MODES, Mode
 from hicode.memory.sources import Sources
+from hicode.memory.turns import as_if_waited
 from hicode.repository import facts, planning, state
 from hicode.repository.attempts import Attempts
 from hicode.repository.calls import Calls, run_on_record
@@ -156,6 +157,7 @@ class Repository(HookedEnvironment):
             self.servers.connect()
         self._rules.catch_up()
         self.first_run.tell_news()
+        self.verifier.background.tell_news()
         self.verifier.tell_pace()
         planning.tell_mode(self._journal, self._access.planning and not self._access.for_this_turn)
         self._changes.prepare()
@@ -174,7 +176,7 @@ class Repository(HookedEnvironment):
         starts = [index for index, event in enumerate(events) if isinstance(event, UserMessage)]
         in_hand = next(filter(None, (changed_paths(events[start:]) for start in reversed(starts))), set[str]())
         diff = state.diff_lines(patch, budget.diff_characters, self._journal.history, self.sources(), in_hand)
-        return diff + state.failing_lines(self._journal.events)
+        return diff + state.failing_lines(as_if_waited(events))
 
     def _state_to_come(self) -> str:
         has_state = self._journal.history.mode.fold_to == "summary"
@@ -231,6 +233,7 @@ class Repository(HookedEnvironment):
             files_changed=tuple(sorted(changed)),
             test_files_changed=tuple(filter(is_test_file, sorted(changed))),
             commit=self._commit,
+            unchecked=self.verifier.unchecked,
         )
 
     def _needs_first_run(self, turn: Turn) -> bool:
