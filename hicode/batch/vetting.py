@@ -78,4 +78,4 @@ def _refusal(test_run: HiddenTestRun, why: str, names: list[str] | None = None) 
 def vetted_mark(task: Task, settings: Settings, folder: Path) -> Path:
     """Return the file that marks the task as vetted. Its name changes with the task and the sandbox's settings."""
     limits = settings.no_sandbox, settings.no_network, settings.read_only, settings.writable, settings.verify_timeout
-    return folder / "vetted" / hashlib.sha256(ascii((task, limits)).encode()).hexdigest()[:32]
+    return folder / "vetted" / hashlib.sha256(ascii((task, limits, *settings.allowed_hosts)).encode()).hexdigest()[:32]

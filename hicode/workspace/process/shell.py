@@ -20,6 +20,7 @@ from hicode.text.strings import redact
 from hicode.workspace.location import Location, environment_without_git
 from hicode.workspace.process.activation import activation
 from hicode.workspace.process.capture import Capture
+from hicode.workspace.process.confining.kind import Launch
 from hicode.workspace.process.reaper import Reaper
 from hicode.workspace.process.sandbox import Sandbox
 from hicode.workspace.secrets import Secrets
@@ -50,6 +51,16 @@ class Exit:
     left_processes: bool = False
 
 
+@dataclass(frozen=True)
+class Job:
+    number: int
+    command: str
+    group: int
+    output: Capture
+    follower: threading.Thread
+    started: float
+
+
 class Shell:
     def __init__(
         self,
@@ -65,7 +76,6 @@ class Shell:
         self.folder = location.root  # where the files are that commands see at `root`
         self._location = location
         self._mounts: list[str] = []
-        self._job_groups: list[int] = []
         self._outputs = outputs
         self._keys = keys
         self._secrets = secrets
@@ -73,7 +83,7 @@ class Shell:
         self._program = shutil.which("bash") or "/bin/sh"
         self._end_mark = end_mark
         self._reaper = Reaper(end_mark)
-        self._jobs: list[threading.Thread] = []
+        self._jobs: list[Job] = []
         inherited = environment_without_git().items()
         self.environment = {name: value for name, value in inherited if not any(key in value for key in keys)}
         self.environment |= UNATTENDED | self._reaper.marker
@@ -170,7 +180,7 @@ class Shell:
     ) -> Exit:
         cancelling.check()
         known = self._secrets.count if self._secrets else 0
-        process = self._spawn(command, variables or {}, confined)
+        process = self._spawn(command, variables or {}, confined and not self._stops_a_job(command))
         try:
             return _follow(process, capture, time.monotonic() + timeout, on_output)
         finally:
@@ -183,8 +193,7 @@ class Shell:
     def start(self, command: str, capture: Capture) -> subprocess.Popen[bytes]:
         """Starts a background job. It ends by itself, by `kill`, or with hicode."""
         capture.store()
-        process = self._spawn(command, {})
-        self._job_groups.append(process.pid)
+        process = self._spawn(command, {}, is_job=True)
 
         def follow() -> None:
             # A launcher such as `server &` exits at once; the job is whatever still holds the output open.
@@ -199,46 +208,51 @@ class Shell:
 
         job = threading.Thread(target=follow, daemon=True)
         job.start()
+        self._jobs.append(Job(len(self._jobs) + 1, command, process.pid, capture, job, time.monotonic()))
         job.join(1)  # this is long enough to see one that fails to start
-        self._jobs.append(job)
         return process
 
     @property
     def has_jobs(self) -> bool:
-        return any(job.is_alive() for job in self._jobs)
+        return bool(self.jobs)
+
+    @property
+    def jobs(self) -> list[Job]:
+        """The background jobs that are still running."""
+        return [job for job in self._jobs if job.follower.is_alive()]
+
+    def stop_job(self, job: Job) -> None:
+        if job.follower.is_alive() and _signal_group(job.group, signal.SIGTERM):
+            job.follower.join(GRACE_SECONDS)
+        self._reaper.end_all([job.group])
+        job.follower.join(GRACE_SECONDS)
 
     def stop_jobs(self) -> None:
-        self._reaper.end_all(self._job_groups)
+        self._reaper.end_all(job.group for job in self._jobs)
         for job in self._jobs:
-            job.join(GRACE_SECONDS)
+            job.follower.join(GRACE_SECONDS)
 
     def close(self) -> None:
         self._reaper.close()
         for job in self._jobs:
-            job.join(GRACE_SECONDS)
+            job.follower.join(GRACE_SECONDS)
 
-    def _spawn(self, command: str, variables: Mapping[str, str], confined: bool = True) -> subprocess.Popen[bytes]:
-        sandbox, has_credentials = self.sandbox, self._has_credentials
+    def _stops_a_job(self, command: str) -> bool:
+        """Whether the command does nothing but signal a live job, which srt would not let it reach."""
+        found = re.fullmatch(r"kill(?: -[A-Z0-9]+)? -- -([0-9]+)", command.strip())
+        return any(found and job.group == int(found[1]) and self._reaper.watches(job.group) for job in self._jobs)
+
+    def _spawn(
+        self, command: str, variables: Mapping[str, str], confined: bool = True, is_job: bool = False
+    ) -> subprocess.Popen[bytes]:
         mounts = [*self._mounts, "--chdir", str(self.cwd)] if self._mounts else []
         if self._secrets:
             self._secrets.notice(word for word in re.findall(r"[\w./~-]+", command) if ".env" in word)
+        environment = self.environment | {"TMPDIR": self.sandbox.temporary} | activation(self._location)
+        cwd = self.root if mounts else self.cwd
+        launch = Launch([self._program, "-c", command], cwd, environment | dict(variables), mounts, is_job)
         try:
-            with sandbox.before_exec(has_credentials) if confined else contextlib.nullcontext() as before_exec:
-                process = subprocess.Popen(
-                    [
-                        *(sandbox.prefix(mounts, has_credentials) if confined else ()),
-                        self._program,
-                        "-c",
-                        command,
-                    ],
-                    preexec_fn=before_exec,
-                    cwd=self.root if mounts else self.cwd,
-                    env=self.environment | {"TMPDIR": sandbox.temporary} | activation(self._location) | dict(variables),
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    start_new_session=True,
-                )
+            process = self.sandbox.start(launch, self._has_credentials) if confined else launch.start()
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             raise ToolError(f"The command could not start: {error}.") from None
         self._reaper.watch(process.pid)
