@@ -77,6 +77,10 @@ class ControlledSession(Session):
         self.changes = ChangeControls(self._repository)
         self.jobs = JobControls(self._context)
         self.undo = Undo(self._journal, self._context.changes, self._parts.subgoals.close)
+        self.check_in_background = self._repository.verifier.background
+        self.check_in_background.stop("The check never ended. /verify runs it.")  # if hicode was killed during one
+        assert self._closing
+        self._closing.callback(self.check_in_background.stop, "The check was stopped on leaving.")
 
     @cached_property
     def memory(self) -> MemoryControls:
@@ -150,7 +154,7 @@ class ControlledSession(Session):
             replies.gauge.corrected(replies.request_tokens()),
             replies.known_window,
             history.usage,
-            self._repository.first_run.progress(),
+            self._repository.first_run.progress() or self.check_in_background.progress(),
         )
 
     def bill(self) -> Bill:
@@ -265,6 +269,7 @@ class ControlledSession(Session):
         return exit_code, output
 
     def use_check(self, command: str | None) -> None:
+        self.check_in_background.stop("The check was stopped, since you chose another or none.")
         self._repository.check.use(command)
         self._repository.verifier.forget_explanations()
         self._setup = replace(
@@ -277,6 +282,7 @@ class ControlledSession(Session):
         self._setup = replace(self._setup, settings=replace(self._setup.settings, ask=ask, yes=yes))
 
     def run_check(self) -> None:
+        self.check_in_background.stop("/verify takes the place of its check.")
         try:
             if not self._repository.first_run.run_for_user():
                 raise UsageError("There is no check. Name one: /verify COMMAND")

@@ -15,7 +15,7 @@ from hicode.check.file_kinds import is_source
 from hicode.check.flakes import Flakes
 from hicode.check.frozen import FrozenRuns
 from hicode.check.wording import listed_tests, turn_words
-from hicode.events import Activity, Checked, Judged, Notice, UserMessage
+from hicode.events import Activity, Checked, Info, Judged, Notice, UserMessage
 from hicode.memory.turns import awaiting_verdict, turns_of
 from hicode.session.changes import Author
 from hicode.session.context import Context
@@ -90,8 +90,7 @@ class Background:
             self._told = set(names := warning.finding.verdict.newly_failing)
             broken = f"{warning.finding.reason.removesuffix('.')}: {listed_tests(names, 3)}"
             self._journal.warn(f"{turn_words(*self._turn())}, so far: {broken}. The check goes on.")
-            if told := self._notice(errand, warning, self._told):
-                self._journal.record(told)
+            self._tell_of(self._failures(errand, warning, self._told))
 
     def stop(self, why: str) -> None:
         """Ends the check. One that has its verdict already gives that, and one that a kill ended is closed too."""
@@ -101,7 +100,7 @@ class Background:
             self._end(errand)
             self._record_no_verdict(why, *errand.runs.done)
         elif awaiting_verdict(self._journal.events) is not None:
-            self._record_no_verdict("The check never ended. /verify runs it.")
+            self._record_no_verdict(why)
 
     def _end(self, errand: Errand) -> None:
         self._errand = None
@@ -121,17 +120,20 @@ class Background:
             self._record_no_verdict("No check was run.", *runs)
             return
         finding, problems = self._conclude(examined.finding)
-        told = None
-        if tells_the_model and problems - self._told and examined.evidence:
-            told = self._notice(errand, replace(examined, finding=finding), problems - self._told)
-        elif self._told and finding.outcome != "failed":
-            told = Notice("check", notice("check-passed-late", command=errand.runs.command))
+        is_news = tells_the_model and problems - self._told and examined.evidence
+        failures = self._failures(errand, replace(examined, finding=finding), problems) if is_news else None
         reason = finding.reason + ("" if errand.files_are_the_same else " The files have changed since.")
         self._journal.record(Judged(*self._turn(), finding.outcome, reason, finding.verdict, runs))
-        if told:
-            self._journal.record(told)
+        self._tell_of(failures)
+        if self._told and finding.outcome != "failed":
+            self._journal.record(Notice("check", notice("check-passed-late", command=errand.runs.command)))
 
-    def _notice(self, errand: Errand, examined: Examined, problems: set[str]) -> Notice | None:
+    def _tell_of(self, failures: Notice | None) -> None:
+        if failures:
+            self._journal.record(failures)
+            self._journal.record(Info("The model gets these failures with its next request."))
+
+    def _failures(self, errand: Errand, examined: Examined, problems: set[str]) -> Notice | None:
         """Words failures for the model's next request, unless the user has taken that turn back."""
         number, request = self._turn()
         if turns_of(self._journal.events)[1][number - 1].undone:

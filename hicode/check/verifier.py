@@ -105,7 +105,7 @@ class Verifier:
             return judgement
         if not (runs := self._check.ready()):
             return NO_CHECK
-        self.background.stop("The check of a newer turn takes its place.")
+        self.background.stop("A newer turn's check takes the place of this one's, and covers its work.")
         if judgement := self._judge_in_background(runs):
             return judgement
         if judgement := self._judge_known_failures(runs) or self._judge_reaching_tests(runs):

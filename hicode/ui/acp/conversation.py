@@ -27,6 +27,7 @@ from hicode.workspace.process.approval import Answer, Question
 
 T = TypeVar("T")
 TURN_FAILED = -32603
+LISTENING_SECONDS = 0.2
 MODES = {
     "ask": ("Ask", "Ask before each command and each file change"),
     "default": ("Default", "Ask only about what is risky or outside the sandbox"),
@@ -42,6 +43,7 @@ class Conversation:
         self._thread = ThreadPoolExecutor(1)
         self._closing = ExitStack()
         self._closed: asyncio.Future[None] | None = None
+        self._listening: asyncio.Task[None] | None = None
         self._turns: set[Cancellation] = set()  # the running one and those that wait
         self._asking = ""  # the mode that applies when plan mode is off
         self._known_mode = ""  # the mode that the editor shows
@@ -65,6 +67,16 @@ class Conversation:
         finally:
             turn.cancel()  # it still runs if the request was withdrawn
             self._turns.remove(turn)
+            if self._listening is None or self._listening.done():
+                self._listening = asyncio.create_task(self._listen_for_the_check())
+
+    async def _listen_for_the_check(self) -> None:
+        """Between turns, have the session's thread pass on what a check in the background finds."""
+        check = self._session.check_in_background
+        while self._closed is None and await self._in_thread(lambda: check.is_running):
+            await asyncio.sleep(LISTENING_SECONDS)
+            if self._closed is None:
+                await self._in_thread(check.tell_news)
 
     def cancel(self) -> None:
         for turn in self._turns:

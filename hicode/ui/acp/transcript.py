@@ -102,6 +102,8 @@ class Transcript:
                 self.calls.show_closed_subgoal(event, current.title)
             case events.Notice(kind="history"):
                 self.say(markdown.from_block(blocks.history(event)))
+            case events.Judged():
+                self.say(markdown.from_block(blocks.judged(event)))
             case events.Restored():
                 self.say(markdown.from_block(blocks.restored(event)))
             case events.Info():

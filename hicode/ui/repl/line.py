@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Self, TypeVar
 
+from hicode import cancelling
+from hicode.api.controls import ControlledSession
 from hicode.cancelling import Cancellation
 from hicode.inbox import Inbox
 from hicode.ui.slash.commands import Commands
@@ -23,6 +25,7 @@ class Line:
 
     def __init__(self) -> None:
         self.inbox = Inbox()
+        self._session: ControlledSession | None = None
         self.screen = Screen(sys.stdout, answers=True)
 
     def __enter__(self) -> Self:
@@ -33,15 +36,25 @@ class Line:
 
     def attach(self, commands: Commands, history: Path) -> None:
         """Attach the line to the commands' session."""
+        self._session = commands.session
 
     def read(self, running: Cancellation) -> str:
         """Wait for the next line to run. The keys that stop its work will cancel `running`."""
         was_typed_ahead = _is_waiting()
         self.write("› ")
+        self._listen_for_the_check(until=_is_waiting)
         text = questions.next_line()
         while text and not was_typed_ahead and _is_waiting() and (more := questions.next_line()):
             text += more  # lines that come at once are a paste, and none of them is a command of its own
         return text or "/exit"
+
+    def _listen_for_the_check(self, until: Callable[[], bool]) -> None:
+        """Pass on what a check in the background finds while the user is idle."""
+        while self._session and (check := self._session.check_in_background).is_running:
+            check.tell_news()
+            if until():
+                return
+            cancelling.sleep(cancelling.POLL_SECONDS)
 
     def working(self) -> AbstractContextManager[None]:
         return contextlib.nullcontext()

@@ -20,7 +20,6 @@ from prompt_toolkit.layout import ConditionalContainer, HSplit, Layout
 from prompt_toolkit.layout.containers import VerticalAlign
 
 from hicode import cancelling
-from hicode.api.controls import ControlledSession
 from hicode.cancelling import Cancellation, Stop
 from hicode.errors import UsageError
 from hicode.text.strings import one_line, printable
@@ -73,7 +72,6 @@ class LiveLine(Line):
         super().__init__()
         self.screen = Screen(cast(TextIO, _Scrollback(self.write)), answers=True)
         self.screen.opening_hint = " (Ctrl-O opens it all)"
-        self._session: ControlledSession | None = None
         self._running = Cancellation()
         self._lines: SimpleQueue[str] = SimpleQueue()
         self._is_idle = self._is_working = self._question_waits = False
@@ -101,6 +99,7 @@ class LiveLine(Line):
         if self._display.has_ended:
             raise TERMINAL_CLOSED
         self._display.call_soon(self._pass_on_next_line)
+        self._listen_for_the_check(until=lambda: not self._lines.empty())
         line = cancelling.next_in(self._lines)
         self.screen.print(blocks.user_message(line))
         return line

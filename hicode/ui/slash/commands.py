@@ -198,7 +198,12 @@ class Commands:
         self.front.print(blocks.diff(self.mask(patch.decode(errors="replace")), wrap=True) if patch else "No changes.")
 
     def verify(self, command: str) -> None:
-        """Run the check. COMMAND: make that the check. off: have none."""
+        """Run the check. COMMAND: make that the check. off: have none. stop: end one in the background."""
+        if command == "stop":
+            if not self.session.check_in_background.is_running:
+                raise UsageError("No check is running in the background.")
+            self.session.check_in_background.stop("The check was stopped. /verify runs it.")
+            return
         if command == "off":
             self.session.use_check(None)
             self._say("There is no check now. /verify COMMAND sets one.")

@@ -21,6 +21,7 @@ from hicode.check.wording import (
     listed_tests,
     named_tests,
     tests_words,
+    turn_words,
 )
 from hicode.events import (
     Call,
@@ -29,6 +30,7 @@ from hicode.events import (
     Event,
     Facts,
     FileChange,
+    Judged,
     LastStep,
     Notice,
     Report,
@@ -468,7 +470,10 @@ def verdict(event: Result, turn: Sequence[Event] = ()) -> RenderableType:
         files_changed=tuple(path for path in event.files_changed if path not in switched),
         test_files_changed=tuple(path for path in event.test_files_changed if path not in switched),
     )
-    outcome = (event.outcome, _OUTCOME_STYLES.get(event.outcome, "bold red"))
+    outcome = (
+        "checking" if event.unchecked == "background" else event.outcome,
+        _OUTCOME_STYLES.get(event.outcome, "bold red"),
+    )
     lines = [Text.assemble(outcome, ": ", plain(event.reason)), *map(plain, as_lines(result_lists(own, 6)))]
     if count := len(event.files_changed) - len(own.files_changed):
         lines.append(plain(f"A switch of branch changed {counted(count, 'file')}."))
@@ -477,6 +482,15 @@ def verdict(event: Result, turn: Sequence[Event] = ()) -> RenderableType:
         hint = " If that was a question, pass --read-only --no-verify." if was_red else ""
         lines.append(plain(f"No files changed.{hint}"))
     return Group(*lines, *([plain(f"Committed as {event.commit[:10]}.")] if event.commit else []))
+
+
+def judged(event: Judged) -> RenderableType:
+    """Show the verdict of a check that went on after its turn."""
+    outcome = (event.outcome, _OUTCOME_STYLES.get(event.outcome, "bold red"))
+    line = Text.assemble(plain(turn_words(event.turn, event.request)), " · ", outcome, ": ", plain(event.reason))
+    rows = result_lists(Result(event.outcome, 0, "", event.reason, check=event.check), 6)
+    whole = [run for run in event.runs if not run.purpose][-1:]
+    return Group(*map(checked, whole), line, *map(plain, as_lines(rows)))
 
 
 def result(event: Result, turn: Sequence[Event] = ()) -> RenderableType:

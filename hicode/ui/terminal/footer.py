@@ -19,10 +19,11 @@ def footer(gauges: "Gauges", width: int) -> str:
     names = [one_line(printable(name), 200) for name in (gauges.model, gauges.branch)]
     effort = f"{gauges.effort} effort" if gauges.effort else ""
     jobs = f"{counted(gauges.jobs, 'job')} running" if gauges.jobs else ""
+    check = f"check: {gauges.check}" if gauges.check else ""
     cost = blocks.money(gauges.usage.cost) if gauges.usage.cost else ""
 
     def line(goal: str = "") -> str:
-        return " · ".join(filter(None, [names[0], effort, names[1], jobs, f"context {used}", cost, goal]))
+        return " · ".join(filter(None, [names[0], effort, names[1], jobs, check, f"context {used}", cost, goal]))
 
     while cell_len(line()) >= width and cell_len(longer := max(names, key=cell_len)) > SHORTEST_NAME:
         names[names.index(longer)] = f"…{longer[2:]}"  # such names differ at their ends

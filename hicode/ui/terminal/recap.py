@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 
 from hicode.events import Event, Reply, Restored, Result, Steered, ToolResult, UserMessage
+from hicode.memory.turns import as_if_waited
 from hicode.text.strings import counted, lines_of
 from hicode.ui.terminal import blocks
 
@@ -12,6 +13,7 @@ TURNS, CALLS, MESSAGE_LINES = 3, 4, 8
 
 
 def recap(events: Sequence[Event]) -> Iterator[RenderableType]:
+    events = as_if_waited(events)
     starts = [index for index, event in enumerate(events) if isinstance(event, UserMessage)]
     if earlier := len(starts[:-TURNS]):
         yield blocks.plain(f"… {counted(earlier, 'earlier turn')}; /subgoals lists all the work", "dim italic")

@@ -186,6 +186,8 @@ class Screen:
             case events.Checked():
                 before = next((each for each in current.events[-1:] if isinstance(each, events.Checked)), None)
                 yield blocks.checked(event, before)
+            case events.Judged():
+                yield blocks.judged(event)
             case events.Restored():
                 yield blocks.restored(event)
             case events.Attempted():
