@@ -148,19 +148,20 @@ class Verifier:
         needs_the_verdict = self._settings.most_attempts > 1 or self._settings.is_guided
         if not self._manner.conversational or needs_the_verdict or runs.is_quick or runs.cached():
             return None
-        examination = self._examination(runs)
-        if not (errand := self.background.begin(examination, self._reaching(runs))):
-            return None
-        with self.background.unless_kept(errand):
-            errand.wait_while_quick(for_a_warning=True)
-            if errand.warning and not errand.is_over and self._may_send_back(errand.warning):
-                errand.hand_over(runs)
-                return self._send_back_early(runs, errand.warning.finding, errand.warning.ran)
-            errand.wait_while_quick()
-            if errand.is_over:
-                self._flakes = errand.hand_over(runs) or self._flakes
-            elif self.background.keep(errand):
-                return self._leave_unchecked("background", f"The check `{runs.command}` goes on in the background.")
+        for _ in range(MOST_TRIES):
+            if not (errand := self.background.begin(self._examination(runs), self._reaching(runs))):
+                break
+            with self.background.unless_kept(errand):
+                errand.wait_while_quick(for_a_warning=True)
+                if errand.warning and not errand.is_over and self._may_send_back(errand.warning):
+                    errand.hand_over(runs)
+                    return self._send_back_early(runs, errand.warning.finding, errand.warning.ran)
+                errand.wait_while_quick()
+                if errand.is_over and not errand.runs.is_slow:
+                    self._flakes = errand.hand_over(runs) or self._flakes
+                    break
+                if self.background.keep(errand):
+                    return self._leave_unchecked("background", f"The check `{runs.command}` goes on in the background.")
         return None
 
     def _may_send_back(self, early: Examined) -> bool:

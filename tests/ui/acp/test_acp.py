@@ -600,3 +600,13 @@ def test_the_models_question_uses_a_form_if_the_editor_has_them_and_else_buttons
     editor.set_mode("yes")
     editor.say("go", script=[question, "Done."])
     assert "what you assumed" in sent(server)
+
+
+@pytest.mark.slow
+def test_a_slow_checks_verdict_comes_after_its_turn(start, buggy, tmp_path):
+    editor = start("--yes", "--verify", f"until [ -e {tmp_path}/go ]; do sleep 0.05; done; python -m unittest")
+    assert editor.say("fix it", script=[FIX, "Fixed."]) == "end_turn" and "goes on in the background" in editor.text
+    assert editor.say("/diff") == "end_turn" and "a + b" in editor.text
+    write(tmp_path, {"go": ""})
+    wait_for(lambda: "verified" in editor.text)
+    assert "Turn 1" in editor.text

@@ -214,3 +214,23 @@ def test_recall_of_an_earlier_session(repl, hicode):
     screen.ready()
     screen.type("exit\r")
     assert screen.exit_code() == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["verified", "stopped", "killed"])
+def test_a_slow_check_does_not_hold_the_prompt(repl, hicode, buggy, tmp_path, ending):
+    check = f"until [ -e {tmp_path}/go ]; do sleep 0.05; done; python -m unittest"
+    screen = repl([FIX, "Fixed.", "Seen."], "--verify", check, "--yes")
+    screen.enter("fix it", "goes on in the background")
+    screen.see("check: running")
+    screen.enter("/undo", "restored calc.py")
+    screen.enter("look", "Seen.")
+    if ending == "verified":
+        write(tmp_path, {"go": ""})
+        screen.see('Turn 1 ("fix it") · verified')
+    elif ending == "stopped":
+        screen.enter("/verify stop", "unverified: The check was stopped.")
+    screen.process.kill()
+    screen.process.wait()
+    words = {"verified": "verified: The check `", "stopped": "was stopped", "killed": "never ended"}
+    repl([], "--continue", "--no-verify").see(words[ending])
