@@ -1,7 +1,7 @@
 """The runs that it takes to know how the work stands. It is the same on the user's files and on a frozen copy."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from hicode.check import comparison, one_tree
@@ -48,12 +48,12 @@ class Examination:
         failed = Selection(tuple(name for name in _names(ran.cases, "failed") if name not in old))
         if not runs.can_select(failed):
             return None
-        before = runs.run_briefly(Scope("before", reaching, self.work.start()), seconds)
-        if before.checked.tests and not before.tests.failed:  # then a test that is new counts too
-            names = failed.names
-        else:
-            passed = set(_names(before.cases, "passed"))
-            names = tuple(name for name in failed.names if parent_of(name) in passed)
+        names = failed.names
+        if files := self._from_the_start(reaching.files):
+            before = runs.run_briefly(Scope("before", Selection(files=files), self.work.start()), seconds)
+            if before.tests.failed or not before.checked.tests:  # else a test that is new counts too
+                passed = set(_names(before.cases, "passed"))
+                names = tuple(name for name in names if parent_of(name) in passed)
         if not names:
             return None
         again = runs.run_briefly(Scope("retry", Selection(names), unaltered), seconds)
@@ -127,8 +127,14 @@ class Examination:
         may_be_excused = any(comparison.is_allowed(name, self.allow_failing) for name in tests.failed)
         if may_be_excused or not tests.passed or (half and not half.selection):
             return None
-        names = tuple(dict.fromkeys([*tests.failed, *tests.skipped, *sorted(self.seen_failing)]))
+        names = self._from_the_start([*tests.failed, *tests.skipped, *sorted(self.seen_failing)])
+        names = names or self._from_the_start(tests.passed)[:1]  # so that a run can find the tests that are gone
         return Selection(names, half.paths if half else (), all_but=tests.passed)
+
+    def _from_the_start(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Leaves out the files that the work added, and their tests. A runner may count a missing file as failed."""
+        added = {edit.path for edit in self.work.edits if not edit.before}
+        return tuple(name for name in dict.fromkeys(names) if name.partition("::")[0] not in added)
 
 
 def _names(cases: list[Case], status: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Nobody waits for tests that the verdict does not need, nor, in a conversation, for a slow suite."""
 
 import contextlib
+import shutil
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,9 @@ def gate(green, tmp_path, monkeypatch):
     """A suite that waits for the file `go`, and notes each time that it gets there."""
     monkeypatch.setattr(errand, "PATIENCE_SECONDS", 0)
     monkeypatch.setattr(runs, "SLOW_SECONDS", -1)
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    monkeypatch.setattr("tempfile.tempdir", None)
     body = (
         f"open('{tmp_path}/pid', 'w').write(str(os.getpid())); open('{tmp_path}/runs', 'a').write('x')\n"
         f"        while not os.path.exists('{tmp_path}/go'): time.sleep(0.02)"
@@ -262,6 +266,21 @@ def test_a_case_that_vanishes_with_the_code_is_missed_on_the_starting_files(talk
     user = talk(verify="python -m pytest -q")
     user(edit("calc.py", "2, 3]", "2]"))
     assert user.verdict().check.skipped_or_gone == ("test_sizes.py::test_size[3]",)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_a_runner_that_picks_whole_files_tells_an_old_failure_from_a_new_one(talk, repo, monkeypatch):
+    monkeypatch.setattr(errand, "PATIENCE_SECONDS", 1000)
+
+    def script(title, body):
+        return f"require('node:test')('{title}', () => {{ {body} }})\n"
+
+    write(repo, {"old.test.js": script("old", "throw 1"), "good.test.js": script("good", "")})
+    check = talk(verify="node --test")(
+        call("write", path="new.test.js", content=script("new", "throw 1")), "Done."
+    ).check
+    assert (check.still_failing, check.newly_failing, check.fixed) == (("old.test.js::old",), ("new.test.js::new",), ())
 
 
 def test_only_a_verdict_settles_work_whose_check_went_on():

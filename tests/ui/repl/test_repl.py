@@ -220,7 +220,7 @@ def test_recall_of_an_earlier_session(repl, hicode):
 @pytest.mark.parametrize("ending", ["verified", "stopped", "killed"])
 def test_a_slow_check_does_not_hold_the_prompt(repl, hicode, buggy, tmp_path, ending):
     check = f"until [ -e {tmp_path}/go ]; do sleep 0.05; done; python -m unittest"
-    screen = repl([FIX, "Fixed.", "Seen."], "--verify", check, "--yes")
+    screen = repl([FIX, "Fixed.", "Seen."], "--verify", check, "--yes", TMPDIR=str(tmp_path))
     screen.enter("fix it", "goes on in the background")
     screen.see("check: running")
     screen.enter("/undo", "restored calc.py")
@@ -230,7 +230,7 @@ def test_a_slow_check_does_not_hold_the_prompt(repl, hicode, buggy, tmp_path, en
         screen.see('Turn 1 ("fix it") · verified')
     elif ending == "stopped":
         screen.enter("/verify stop", "unverified: The check was stopped.")
-    screen.process.kill()
-    screen.process.wait()
+    screen.child.kill(signal.SIGKILL)
+    screen.child.wait()
     words = {"verified": "verified: The check `", "stopped": "was stopped", "killed": "never ended"}
     repl([], "--continue", "--no-verify").see(words[ending])
