@@ -18,7 +18,8 @@ from hicode.check.file_kinds import (
 from hicode.check.inline_tests import SUFFIXES, with_tests_of
 from hicode.check.suite import Alteration
 from hicode.errors import UsageError
-from hicode.events import Checked, Checkpoint, Edit, Event, Result, ToolResult
+from hicode.events import Checked, Checkpoint, Edit, Event, Judged, Result, ToolResult
+from hicode.memory.turns import as_if_waited, awaiting_verdict
 from hicode.session.changes import Changes, changes_files
 from hicode.text.files import read_leniently, write_atomically
 from hicode.workspace.files import path_matcher
@@ -41,13 +42,16 @@ def start_of_work(events: Sequence[Event]) -> int:
         match events[index]:
             case Result(outcome="verified" | "no_worse") | Checked(purpose="user"):
                 return index
-            case Result(outcome="unverified", check=None, files_changed=(_, *_)):  # the user did without a check
+            case Result(outcome="unverified", check=None, files_changed=(_, *_), unchecked=""):  # there was no check
                 return index
+            case Judged(outcome="verified" | "no_worse"):
+                return awaiting_verdict(events[:index]) or 0
     return 0
 
 
 def stored_baseline(events: Sequence[Event], command: str) -> Checked | None:
     """Finds a recorded run of the check on the files that the work began with."""
+    events = as_if_waited(events)
     start, has_changed = start_of_work(events), False
     for event in events[start:]:
         has_changed |= changes_files(event)
@@ -66,6 +70,7 @@ def stored_baseline(events: Sequence[Event], command: str) -> Checked | None:
 
 def seen_failing(events: Sequence[Event]) -> set[str]:
     """Returns the tests that have failed in the work so far, in the check or in the model's own runs."""
+    events = as_if_waited(events)
     work = events[start_of_work(events) :]
     runs = [
         each for each in work if isinstance(each, ToolResult) or (isinstance(each, Checked) and not _is_trial(each))
@@ -82,7 +87,7 @@ def is_named_in(text: str, path: str) -> bool:
 
 
 def _is_trial(checked: Checked) -> bool:
-    return checked.purpose in ("old_tests", "proof", "commit")
+    return checked.purpose in ("reach", "before", "old_tests", "proof", "commit")
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,7 @@ class Work:
     def __init__(self, changes: Changes, events: Sequence[Event], command: str) -> None:
         self._git, self._command = changes.checkpoints.git, _READING.sub("", command)
         self.edits = changes.net_since(start_of_work(events))
+        self.paths = {edit.path for edit in self.edits}
 
     def start(self) -> Alteration:
         return self._taking_back(self.edits)
@@ -110,6 +116,7 @@ class Work:
         known = {edit.path: edit for edit in self.edits}
         return self._taking_back([*others, *(known.get(path, Edit(path, None, None)) for path in paths)])
 
+    @cached_property
     def old_tests(self) -> HalfUndone | None:
         """Pairs the starting tests with the new code, if a test or how tests run was changed or removed."""
         touched = [edit for edit in self._test_side if edit.before or self._is_configuration(edit.path)]
@@ -120,6 +127,7 @@ class Work:
         has_tests = bool(texts) or any(map(is_test_file, paths))
         return HalfUndone(self._taking_back(self._test_side, texts), self._selection(paths), paths, has_tests)
 
+    @cached_property
     def proof(self) -> HalfUndone | None:
         """Pairs the new tests with the starting code, if both were changed."""
         tests = [edit.path for edit in self._test_side if edit.after and not self._is_configuration(edit.path)]
