@@ -13,7 +13,7 @@ from hicode.workspace.process.commands import only_looks
 
 MOST_QUOTED = 3
 LONGEST_COMMAND, LONGEST_TEST_COMMAND = 80, 140
-_ON_OTHER_FILES = ("baseline", "old_tests", "proof", "commit")
+_ON_OTHER_FILES = ("baseline", "before", "old_tests", "proof", "commit")
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ def failing_lines(events: Sequence[Event]) -> list[str]:
         if not isinstance(event, Checked | ToolResult) or not event.tests:
             continue
         purpose = event.purpose if isinstance(event, Checked) else "known"
-        if purpose in ("old_tests", "proof", "commit") or (purpose == "baseline" and has_run):
+        if purpose in ("reach", "before", "old_tests", "proof", "commit") or (purpose == "baseline" and has_run):
             continue
         ran = {*event.tests.passed, *event.tests.skipped, *map(parent_of, event.tests.failed)}
         is_whole = purpose in ("", "user", "baseline")

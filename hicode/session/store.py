@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hicode.errors import UsageError
-from hicode.events import Reply, Result, SessionStarted, UserMessage
+from hicode.events import Judged, Reply, Result, SessionStarted, UserMessage
 from hicode.session.log import SessionLog
 
 CHECKPOINTS = "checkpoints.git"
@@ -66,17 +66,20 @@ class Store:
 def overview(log: SessionLog) -> dict[str, Any]:
     """Returns a session's row in the list of sessions."""
     row: dict[str, Any] = {"session": log.id, "time": log.path.stat().st_mtime, "root": "", "task": "", "steps": 0}
-    row["outcome"] = "unfinished"
+    row["outcome"], turns = "unfinished", 0
     try:
         for event in log.events():
             match event:
                 case SessionStarted():
                     row["root"] = event.root
                 case UserMessage():
+                    turns += 1
                     row |= {"task": row["task"] or event.text, "outcome": "unfinished"}
                 case Reply():
                     row["steps"] = event.step
                 case Result():
+                    row["outcome"] = event.outcome
+                case Judged() if event.turn == turns:
                     row["outcome"] = event.outcome
     except UsageError:
         row["outcome"] = "unreadable"
