@@ -85,7 +85,9 @@ def _files(location: Location) -> list[Path]:
         return found
 
     own = within([folder / name for folder in location.folders() for name in FOLDERS])
-    personal = within([user_file().parent / "skills", *(Path.home() / name for name in FOLDERS)])
+    personal = within(
+        [user_file().parent / "skills", *(Path.home() / name for name in FOLDERS), claude_home() / "skills"]
+    )
     # As with AGENTS.md, a repository's link must not bring in a file from elsewhere.
     return list(dict.fromkeys([path for path in own if path.resolve().is_relative_to(location.root)] + personal))
 

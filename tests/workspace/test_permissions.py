@@ -3,7 +3,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import edit, shell, write
+from helpers import edit, git, shell, write
 from hypothesis import given
 from hypothesis import strategies as st
 from tools.testing.scripted import call
@@ -14,6 +14,7 @@ from hicode.cancelling import Stop
 from hicode.errors import ToolError, UsageError
 from hicode.workspace.location import Location
 from hicode.workspace.moving_in.permissions import Use, covers, parse
+from hicode.workspace.moving_in.reading import personal_restrictions
 from hicode.workspace.process.approval import Answer, Approval
 
 SETTINGS = ".claude/settings.json"
@@ -157,12 +158,45 @@ def test_an_ask_rule_is_asked_each_time_and_a_hook_lifts_no_rule(tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    ['{"permissions": {"deny": ["Bash(rm *)",]}}', "[]", '{"permissions": ["x"]}', rules(deny="Bash(rm *)"), b"\xff{"],
+    ['{"permissions": {"deny": ["Bash(rm *)"}}', '{"permissions": ["ask"]}', rules(deny="Bash"), b'\xff{"deny"'],
 )
 def test_a_file_whose_deny_rules_cannot_be_known_stops_the_start(tmp_path, text):
     write(tmp_path, {SETTINGS: text})
     with pytest.raises(UsageError, match=r"settings\.json"):
         settings_in(tmp_path)
+
+
+@pytest.mark.parametrize("text", ['{"permissions": {"allow": ["Bash"}', "[]", rules(allow="Bash"), b"\xff{", None])
+def test_a_malformed_file_that_forbids_nothing_is_only_named(tmp_path, text):
+    write(tmp_path, {SETTINGS: text} if text else {f"{SETTINGS}/inner": ""})
+    customs = settings_in(tmp_path, trusted=True).customs
+    assert not customs.permissions and [each.source for each in customs.unused] == [SETTINGS]
+
+
+def test_comments_and_last_commas_are_passed_over_except_in_strings(tmp_path):
+    text = '{ // a "note\n"permissions": {/* b\n */"deny": ["Read(//a/**/*,])", "Bash(a \\"// b)", // c\n],},}'
+    write(tmp_path, {SETTINGS: text})
+    assert list(map(str, settings_in(tmp_path).customs.permissions)) == ["Read(//a/**/*,])", 'Bash(a "// b)']
+
+
+def test_a_linked_work_tree_keeps_the_local_rules_of_its_checkout(repo):
+    git(repo, "worktree", "add", "-q", tree := repo / ".claude/worktrees/a")
+    write(repo, {".claude/settings.local.json": rules(deny=["Edit(/notes.txt)"]), "CLAUDE.md": "A"})
+    customs = settings_for(Location.find(tree), {}, lambda *_: False, print).customs
+    assert [covers(rule, Use("Edit", path=tree / "notes.txt"), [tree]) for rule in customs.permissions] == [True]
+    assert not customs.unused
+
+
+def test_instructions_above_the_workspace_are_named(tmp_path):
+    write(tmp_path, {"CLAUDE.md": "A", "project/a": ""})
+    assert "CLAUDE.md" in settings_in(tmp_path / "project").customs.news_of_unused()
+
+
+def test_a_batch_takes_only_the_users_own_restrictions(tmp_path):
+    assert not personal_restrictions(Location(tmp_path, tmp_path)).permissions
+    write(tmp_path, {"claude-home/settings.json": rules(deny=["Read"], ask=["Edit"], allow=["Bash"])})
+    write(tmp_path, {SETTINGS: rules(deny=["Write"])})
+    assert list(map(str, personal_restrictions(Location(tmp_path, tmp_path)).permissions)) == ["Read", "Edit"]
 
 
 def test_a_key_that_comes_twice_loses_no_rule(tmp_path):

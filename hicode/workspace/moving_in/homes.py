@@ -16,6 +16,12 @@ def codex_home() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
 
 
+def main_checkout(location: Location) -> Path:
+    """Returns the checkout that a linked work tree was added to, or else the root."""
+    own, shared = location.git_folders or (location.root, location.root)
+    return shared.parent if own != shared and shared.name == ".git" else location.root
+
+
 def shown(path: Path, location: Location) -> str:
     """Returns a path as the user would write it."""
     is_at_home = path.is_relative_to(Path.home()) and not path.is_relative_to(location.root)

@@ -14,7 +14,7 @@ from hicode.text.files import read_leniently
 from hicode.text.strings import first_few
 from hicode.workspace import named_agents, skills
 from hicode.workspace.location import Location
-from hicode.workspace.moving_in.homes import claude_home, codex_home, shown
+from hicode.workspace.moving_in.homes import claude_home, codex_home, main_checkout, shown
 
 LARGEST_STATE = 16 << 20
 _INSTRUCTIONS = "To use its text, name the file with @ in AGENTS.md."
@@ -45,6 +45,8 @@ def leftovers(location: Location, settings: Settings) -> Iterator[Unused]:
     places = {folder / name: why for folder in location.folders() for name, why in _IN_A_PROJECT.items()}
     places |= {claude_home() / name: why for name, why in _OF_CLAUDE.items()}
     places |= {codex_home() / name: why for name, why in _OF_CODEX.items()}
+    above = [folder / "CLAUDE.md" for folder in location.root.parents if folder != main_checkout(location)]
+    places |= dict.fromkeys(above, "It lies above the workspace. To use it, name it with @ in ~/.claude/CLAUDE.md.")
     places |= dict.fromkeys(map(Path, _MANAGED), "Copy its rules to your own settings.json.")
     yield from (Unused(shown(path, location), "", why) for path, why in places.items() if os.path.exists(path))
     for folder in location.folders():

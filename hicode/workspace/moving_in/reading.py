@@ -1,21 +1,19 @@
 """Reads Claude Code's settings and hicode's own hooks. What a repository grants or runs counts only if trusted."""
 
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
 
 from hicode.customs import Customs, Effect, Hook, Permission, Unused
-from hicode.errors import UsageError
 from hicode.settings import REPOSITORY_FILE, Settings, Trust, repository_hooks, user_file
-from hicode.text.files import read_document
 from hicode.text.strings import one_line
 from hicode.workspace.location import Location
 from hicode.workspace.moving_in import permissions
-from hicode.workspace.moving_in.homes import claude_home, shown
+from hicode.workspace.moving_in.homes import claude_home, main_checkout, shown
 from hicode.workspace.moving_in.hook_tables import hooks_in
 from hicode.workspace.moving_in.leftovers import leftovers
+from hicode.workspace.moving_in.settings_files import Unusable, read_settings
 
 Found = Permission | Hook | Unused
 NOT_TRUSTED = "It is not trusted. Agree when hicode asks at a terminal, or pass --trust."
@@ -34,17 +32,17 @@ _INSTEAD = {
 def read_customs(location: Location, settings: Settings, trust: Trust) -> Customs:
     """Raises UsageError for a file whose deny rules cannot be known."""
     personal, root = claude_home() / "settings.json", location.root
-    folders = {personal: claude_home()}
-    for folder in reversed(location.folders()):
-        for name in ("settings.json", "settings.local.json"):
-            folders.setdefault(folder / ".claude" / name, folder)
     found: list[Found] = []
     hooks_are_off = False
-    for path in filter(os.path.lexists, folders):
-        document, source = _document(path), shown(path, location)
-        is_personal = path == personal
-        own = [*_permissions(document, source, folders[path]), *_other_keys(document, source)]
-        own += hooks_in(document.get("hooks") or {}, source, root if is_personal else folders[path], location)
+    for path, folder in _settings_files(location).items():
+        source, is_personal = shown(path, location), path == personal
+        try:
+            document = read_settings(path)
+        except Unusable as error:
+            found.append(Unused(source, "", str(error)))
+            continue
+        own = [*_permissions(document, source, folder), *_other_keys(document, source)]
+        own += hooks_in(document.get("hooks") or {}, source, location.cwd if is_personal else folder, location)
         # Switching the user's guards off is a grant too.
         is_off = document.get("disableAllHooks", hooks_are_off) is True
         switch = {"disableAllHooks": is_off} if is_off != hooks_are_off else {}
@@ -56,7 +54,7 @@ def read_customs(location: Location, settings: Settings, trust: Trust) -> Custom
     if hooks_are_off:
         why = "disableAllHooks is set."
         found = [Unused(each.source, str(each), why) if isinstance(each, Hook) else each for each in found]
-    found += hooks_in(settings.hooks, shown(user_file(), location), root, location)
+    found += hooks_in(settings.hooks, shown(user_file(), location), location.cwd, location)
     own = list(hooks_in(repository_hooks(root), shown(root / REPOSITORY_FILE, location), root, location))
     found += own if _is_trusted(root / REPOSITORY_FILE, own, trust, {}) else map(_untrusted, own)
     found += leftovers(location, settings)
@@ -68,36 +66,26 @@ def read_customs(location: Location, settings: Settings, trust: Trust) -> Custom
     )
 
 
-def _document(path: Path) -> dict[str, Any]:
+def personal_restrictions(location: Location) -> Customs:
+    """Returns the user's own deny and ask rules, for a run that takes nothing else from anyone's set-up."""
+    path = claude_home() / "settings.json"
     try:
-        if not path.is_file():
-            raise ValueError("it is not a file")
-        document = json.loads(read_document(path).strip() or "{}", object_pairs_hook=_without_loss)
-        if not (isinstance(document, dict) and isinstance(rules := document.get("permissions") or {}, dict)):
-            raise ValueError('it should hold {"permissions": {"deny": […]}}')
-        for effect in get_args(Effect):
-            if not isinstance(rules.get(effect) or [], list):
-                raise ValueError(f"permissions.{effect} should be a list")
-    except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f"{path} cannot be used: {error}. It may hold deny rules, so hicode does not start without it. "
-            "Mend it, or move it away."
-        ) from None
-    return document
+        found = _permissions(read_settings(path), shown(path, location), claude_home())
+    except Unusable:
+        return Customs()
+    rules = tuple(each for each in found if isinstance(each, Permission) and each.effect != "allow")
+    return Customs(rules, folders=tuple(location.folders()))
 
 
-def _without_loss(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Makes an object of JSON's pairs. A key that comes twice, as after a merge, keeps the rules of both."""
-    table: dict[str, Any] = {}
-    for key, value in pairs:
-        if isinstance(earlier := table.get(key), list) and isinstance(value, list):
-            value = earlier + value
-        elif isinstance(earlier, dict) and isinstance(value, dict):
-            value = _without_loss([*earlier.items(), *value.items()])
-        elif isinstance(earlier, list | dict):
-            raise ValueError(f"{key} is set twice")
-        table[key] = value
-    return table
+def _settings_files(location: Location) -> dict[Path, Path]:
+    """Returns the settings files, the most general first, each with the folder that it speaks of."""
+    files = {claude_home() / "settings.json": claude_home()}
+    for folder in reversed(location.folders()):
+        files.setdefault(folder / ".claude/settings.json", folder)
+        if folder == location.root:  # git ignores the local file, so a linked work tree has no copy of it
+            files.setdefault(main_checkout(location) / ".claude/settings.local.json", folder)
+        files.setdefault(folder / ".claude/settings.local.json", folder)
+    return {path: folder for path, folder in files.items() if os.path.lexists(path)}
 
 
 def _permissions(document: dict[str, Any], source: str, folder: Path) -> Iterator[Found]:
