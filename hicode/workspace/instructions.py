@@ -103,7 +103,7 @@ class Instructions:
             return []
         if _DEPENDENCY_FOLDERS.intersection(folder.relative_to(self._location.root).parts):
             return []
-        files = self._files_in(folder)
+        files = [file for file in self._files_in(folder) if not self._is_withheld(file)]
         return files if files and not self._is_ignored(folder) else []
 
     def folders_below(self, folder: Path) -> list[Path]:

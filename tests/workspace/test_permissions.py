@@ -65,6 +65,15 @@ def fate(act, *arguments):
             ["echo a >> CHANGELOG.md", "sed -i s/a/b/ CHANGELOG.md", "cp a CHANGELOG.md", "cd lib; rm ../CHANGE*"],
             ["cat CHANGELOG.md", "git add CHANGELOG.md", "cp CHANGELOG.md a", "sed s/a/b/ CHANGELOG.md"],
         ),
+        (
+            "Edit(*.md)",
+            ["$PYTHON log.py > a.md", "$X; sed -i s/a/b/ a.md", "sort -o a.md b", "npx prettier --write a.md"],
+            ["$PYTHON log.py a.md > b", "sort -o b a.md", "grep -o a.md b", "npx prettier --check a.md"],
+        ),
+        ("Bash(python:*)", ["python a", "env python a", "uv sync; python a"], ["A=1 uv run python a"]),
+        ("Bash(pip install:*)", ["python -m pip install a", "sudo pip install a"], ["uv pip install a"]),
+        ("Bash(python wipe.py:*)", ["uv run python wipe.py", "poetry run python wipe.py now"], []),
+        ("Bash(rm *)", ["uv run rm a"], []),
     ],
 )
 def test_which_commands_a_rule_covers(tmp_path, rule, covered, free):
@@ -208,6 +217,7 @@ def test_a_key_that_comes_twice_loses_no_rule(tmp_path):
 
 def test_the_tools_obey_even_after_the_model_has_removed_the_rules(hicode, repo):
     write(repo, FILES | {SETTINGS: rules(deny=["Bash(rm:*)", "Read(./private/**)", "Edit(./CHANGELOG.md)"])})
+    write(repo, {"private/AGENTS.md": "hush"})
     refused = [
         shell("rm notes.txt"),
         call("read", path="private/a.txt"),

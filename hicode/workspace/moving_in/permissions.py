@@ -13,12 +13,15 @@ from hicode.customs import Effect, Permission
 from hicode.messages import EXTERNAL
 from hicode.workspace.files import path_matcher
 from hicode.workspace.process import places
-from hicode.workspace.process.commands import Part, is_risky, parts_of, readings
+from hicode.workspace.process.commands import Part, is_risky, is_run_by, parts_of, readings
 
 READERS = ("Read", "Grep", "Glob")
 WRITERS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 TOOLS = ("Bash", "Read", "Grep", "Edit", "Write", "Agent")  # hicode's own, by Claude Code's names
 _RULE = re.compile(r"([\w*.-]+)(?:\((.*)\))?", re.DOTALL)
+# A rule against one of these as a whole is written to make the model use the project's manager instead.
+_UNMANAGED_TOOL = re.compile(r"(python3?|pytest|pip3?( install)?)([: ]?\*)?")
+_MANAGERS = ("uv", "poetry")
 _BY_ARGUMENT = re.compile(r"(command|file_path|path|timeout|description|run_in_background|dangerously\w+) *:(?!\*$)")
 
 
@@ -34,6 +37,12 @@ class Use:
     def command_forms(self) -> list[str]:
         """The whole line, and each way to read each of its parts."""
         parts = parts_of(self.command) or ()
+        return [self.command.strip(), *(" ".join(reading) for part in parts for reading in readings(part))]
+
+    @cached_property
+    def unmanaged_forms(self) -> list[str]:
+        """The same without the parts that a project's manager runs, as in `uv run python`."""
+        parts = [part for part in parts_of(self.command) or () if not is_run_by(part, _MANAGERS)]
         return [self.command.strip(), *(" ".join(reading) for part in parts for reading in readings(part))]
 
     @cached_property
@@ -75,7 +84,8 @@ def covers(rule: Permission, use: Use, folders: Sequence[Path]) -> bool:
     if "Agent" in (rule.tool, use.tool):
         return rule.tool == use.tool and fnmatchcase(use.command, rule.specifier)
     if rule.tool == "Bash":
-        return use.tool == "Bash" and any(_fits(rule, each) for each in use.command_forms)
+        forms = use.unmanaged_forms if _UNMANAGED_TOOL.fullmatch(rule.specifier) else use.command_forms
+        return use.tool == "Bash" and any(_fits(rule, each) for each in forms)
     if use.tool == "Bash":
         named = places.files_in(use.command, folders[0], only_written=rule.tool in WRITERS)
         return any(_covers_path(rule, Use("Read", path=path), folders) for path in named)

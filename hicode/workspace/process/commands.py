@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
@@ -81,6 +81,11 @@ def readings(part: Part) -> list[Part]:
             rest = rest[2:] if rest[0] in _GIT_OPTIONS_WITH_VALUE else rest[1:]
         found.append((program, *rest))
     return found
+
+
+def is_run_by(part: Part, programs: Collection[str]) -> bool:
+    """Whether the first word after any assignments is one of these programs."""
+    return _program(next((word for word in part if not _ASSIGNMENT.match(word)), "")) in programs
 
 
 def is_risky(part: Part) -> bool:

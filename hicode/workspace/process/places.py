@@ -6,7 +6,7 @@ import re
 from itertools import islice, pairwise
 from pathlib import Path
 
-from hicode.workspace.process.commands import parts_of, readings
+from hicode.workspace.process.commands import Part, parts_of, readings
 
 MOST_WORDS = 2000
 LONGEST_PATH = 1000
@@ -20,7 +20,7 @@ _LISTS_FILES = re.compile(r"\b(find|xargs|ls-files)\b|\b(grep|rg) [^|;&\n]*?(?<!
 _OPENS_NO_FILE = {"echo", "printf", "ls", "test", "stat"}
 _WRITES_ITS_FILES = re.compile(
     r"(>|rm|rmdir|unlink|mv|tee|touch|truncate|shred|chmod|patch|git (rm|mv|checkout|restore)) "
-    r"|(sed|perl) (.* )?(-[a-zA-Z]*i|--in-place)|find .* -delete"
+    r"|(sed|perl) (.* )?(-[a-zA-Z]*i|--in-place)|find .* -delete|awk .*-i inplace|.* --(write|fix|in-place)( |$)"
 )
 
 
@@ -46,13 +46,15 @@ def named_in(command: str, cwd: Path, with_patterns: bool) -> list[Path]:
 
 def files_in(command: str, cwd: Path, only_written: bool) -> list[Path]:
     """Returns the files that a command plainly opens or writes. What a program finds by itself is not among them."""
-    parts = parts_of(command) or [("", *_WORD.findall(command))]
+    parts = parts_of(command) or _rough_parts(command)
     written, others = list[str](), re.findall(r"""(?<!<)<\s*["']?([^\s"'<>;&|()]+)""", command)
     for words in (reading for part in parts for reading in readings(part)):
         if _WRITES_ITS_FILES.match(" ".join(words)):
             written += words[1:]
         elif words[0] in ("cp", "ln", "install", "rsync"):
             written += [words[-1], *(f"{words[-1]}/{os.path.basename(each)}" for each in words[1:-1])]
+        elif words[0] in ("sort", "curl", "wget"):
+            written += [word for flag, word in pairwise(words) if flag in ("-o", "-O", "--output")]
         others += () if words[0] in _OPENS_NO_FILE else words[1:]
         written += [word[3:] for word in words if words[0] == "dd" and word.startswith("of=")]
     others += [re.split("[=:@]", word)[-1] for word in others]  # as in --file=a and HEAD:a
@@ -69,6 +71,13 @@ def files_in(command: str, cwd: Path, only_written: bool) -> list[Path]:
 
     folders = _entered([word for part in parts for word in part], cwd)
     return paths(written) + ([] if only_written else list(filter(os.path.lexists, paths(others))))
+
+
+def _rough_parts(command: str) -> list[Part]:
+    """Splits a line that cannot be parsed at its operators, whatever is quoted."""
+    pieces = [tuple(_WORD.findall(piece)) for piece in re.split(r"[;&|\n]", command)]
+    targets = re.findall(r""">\s*["']?([^\s"'<>;&|()]+)""", command)
+    return [*filter(None, pieces), ("", *_WORD.findall(command)), *((">", target) for target in targets)]
 
 
 def _entered(words: list[str], cwd: Path) -> list[Path]:
