@@ -33,7 +33,7 @@ class Hook:
     command: str
     timeout: float
     source: str
-    folder: Path  # the project's, for CLAUDE_PROJECT_DIR
+    folder: Path  # where it runs, which is its CLAUDE_PROJECT_DIR
     condition: Permission | None = None  # it runs only for calls that this covers
     scripts: tuple[tuple[str, str], ...] = ()  # the workspace's files that it runs, each with a digest
 

@@ -13,6 +13,7 @@ from hicode.repository.claude_calls import input_of, response_of, use_of, with_i
 from hicode.repository.rules import SESSION_START
 from hicode.session.changes import Author, changed_paths
 from hicode.session.context import Context
+from hicode.session.readable_diff import readable_diff
 from hicode.text.prompts import section, tagged
 from hicode.text.strings import clip, first_few, one_line
 from hicode.tools.base import Action
@@ -32,6 +33,7 @@ class Hooks:
         self._known_scripts = {script for hook in customs.hooks for script in hook.scripts}
         self._start = "startup" if self._journal.last_index(UserMessage) is None else "resume"  # empty once it has run
         self._stops_blocked = 0
+        self._warned: set[str] = set()  # in this turn, since a hook that fails does so at each call
         self._is_writing = False  # the hooks of a message have run, and their changes are not yet on record
         self._for_the_message: list[str] = []
 
@@ -95,7 +97,7 @@ class Hooks:
         self._tell(notes)
 
     def new_turn(self) -> None:
-        self._stops_blocked = 0
+        self._stops_blocked, self._warned = 0, set()
 
     # Tools
 
@@ -161,7 +163,7 @@ class Hooks:
             return covers(hook.condition, use, self._customs.folders) or parts_of(use.command) is None
 
         fitting = [hook for hook in self._customs.hooks if hook.event == event and matches(hook.matcher, name)]
-        hooks = list({hook.command: hook for hook in fitting if is_wanted(hook)}.values())
+        hooks = list({(hook.command, hook.folder): hook for hook in fitting if is_wanted(hook)}.values())
         for hook in hooks:
             self._require_known_scripts(hook)
         return hooks
@@ -183,7 +185,8 @@ class Hooks:
         for hook in hooks:
             self._journal.tell(Activity(str(hook)))
             said = run_hook(hook, self._common_input(hook) | given, self._context.shell)
-            if said.warning:
+            if said.warning and said.warning not in self._warned:
+                self._warned.add(said.warning)
                 self._journal.warn(said.warning)
             if said.halt and hook.event == "Stop":  # the turn is ending anyway, and the check is still due
                 self._journal.warn(said.halt)
@@ -221,8 +224,7 @@ class Hooks:
     def _news_of_changes(self, start: int) -> str:
         if not (paths := sorted(changed_paths(self._journal.events[start:]))):
             return ""
-        patch = self._changes.patch(paths, binary=False, start=start - 1)
-        diff = clip(patch.decode(errors="replace"), self._context.limit // 4)
+        diff = clip(readable_diff(self._context, paths, start - 1), self._context.limit // 4)
         names = first_few([self._location.shown(self._location.root / path) for path in paths], 10)
         self._journal.record(Info(f"A hook changed {names}."))
         return section("hooks", "changed", paths=names, diff=diff)

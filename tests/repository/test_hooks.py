@@ -189,3 +189,34 @@ def test_the_users_hooks_need_no_trust_and_a_repository_cannot_switch_them_off(t
     for trusted, commands in ((False, ["a", "b 'c d'"]), (True, ["b 'c d'"])):
         found = settings_for(Location(tmp_path, tmp_path), {}, lambda *_, answer=trusted: answer, print).customs
         assert [hook.command for hook in found.hooks] == commands
+
+
+def test_a_hook_runs_in_the_folder_of_its_settings(hicode, repo, server):
+    guard = hooks("Bash", PreToolUse="sh guard.sh")
+    write(repo, guard | {"guard.sh": "echo outer >&2; exit 2"})
+    write(repo / "lib", guard | {"guard.sh": "echo inner >&2; exit 2"})
+    server.script = [shell("true"), "Done."]
+    with session_in(repo / "lib", server) as session:
+        session.run("one")
+    assert "says: outer" in hicode.prompt() and "says: inner" in hicode.prompt()
+
+
+def test_a_hook_that_the_sandbox_hinders_is_named_once_though_it_exits_0(hicode, repo):
+    write(repo, hooks("Read", PreToolUse="echo log: Read-only file system >&2"))
+    run = hicode.run([call("read", path="notes.txt"), call("read", path=SETTINGS), "Done."], *TRUSTING)
+    told = " ".join(run.err.split())
+    assert told.count("could not write") == 1 and "`writable` setting" in told
+
+
+def test_a_hook_for_starting_a_child_is_named_as_unused(tmp_path):
+    write(tmp_path, hooks("Task|Agent", PreToolUse="exit 2"))
+    customs = settings_for(Location(tmp_path, tmp_path), {}, lambda *_: True, print).customs
+    assert not customs.hooks and "exit 2" in customs.news_of_unused()
+
+
+def test_a_hooks_diff_shows_no_file_that_may_not_be_read(hicode, repo):
+    document = json.loads(hooks(Stop="echo more | tee -a private.txt notes.txt")[SETTINGS])
+    write(repo, {SETTINGS: json.dumps(document | {"permissions": {"deny": ["Read(private.txt)"]}})})
+    write(repo, {"private.txt": "hush\n"})
+    (told,) = [each["text"] for each in hicode.run(["Done."], *TRUSTING).of("notice") if "hooks" in each["text"]]
+    assert "notes.txt, private.txt" in told and "three" in told and "hush" not in told

@@ -19,6 +19,7 @@ from hicode.workspace.moving_in.homes import files_below
 
 SECONDS = {"SessionStart": 600, "UserPromptSubmit": 30, "PreToolUse": 600, "PostToolUse": 600, "Stop": 600}
 LARGEST_SCRIPT = 4 << 20
+_HOOKED_TOOLS = tuple(tool for tool in permissions.TOOLS if tool != "Agent")  # a child's calls pass hooks, not its start
 _SCRIPT_SUFFIXES = {".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php", ".jq"}
 _INTERPRETER = re.compile(r"(.*/)?((ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl|php|run|source|\.)")
 _PROJECT = re.compile(r"\$\{CLAUDE_PROJECT_DIR[^}]*\}|\$CLAUDE_PROJECT_DIR|\$\(git rev-parse --show-toplevel[^)]*\)")
@@ -66,12 +67,12 @@ def scripts_of(command: str, folder: Path, location: Location) -> tuple[tuple[st
         words += shlex.split(text, comments=True)
     words = [word for word in words if not word.startswith("-")]
 
-    def places(word: str) -> set[Path]:
-        return {start / os.path.expanduser(word) for start in (folder, location.cwd)}
+    def place(word: str) -> Path:
+        return folder / os.path.expanduser(word)
 
     # A file that is only handed to a linter is no script, and the model may well be at work on it.
-    scripts = {path for word in words if "/" in word for path in places(word) if os.access(path, os.X_OK)}
-    scripts |= {path for before, word in pairwise(words) if _INTERPRETER.fullmatch(before) for path in places(word)}
+    scripts = {place(word) for word in words if "/" in word and os.access(place(word), os.X_OK)}
+    scripts |= {place(word) for before, word in pairwise(words) if _INTERPRETER.fullmatch(before)}
     for name in set(re.findall(r"\.claude/[\w-]+(?=/)", text)):
         beside = files_below(folder / name)
         scripts |= {path for path in beside if path.suffix in _SCRIPT_SUFFIXES or os.access(path, os.X_OK)}
@@ -109,7 +110,7 @@ def _usable_matcher(event: str, matcher: object) -> str:
         return ""
     if not isinstance(matcher, str):
         raise ValueError("Its matcher should be text, such as Edit|Write.")
-    names = ("startup", "resume") if event == "SessionStart" else permissions.TOOLS
+    names = ("startup", "resume") if event == "SessionStart" else _HOOKED_TOOLS
     try:
         if any(matches(matcher, name) for name in names) or EXTERNAL.rstrip("_") in matcher:
             return matcher

@@ -4,7 +4,7 @@ import json
 import shlex
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,13 +39,21 @@ def run_hook(hook: Hook, given: dict[str, Any], shell: Shell) -> Said:
             source, sink = Path(folder, "input"), Path(folder, "output")
             source.write_text(json.dumps(given) + "\n")
             with sink.open("w+b") as printed:
-                line = f"exec <{shlex.quote(str(source))} >>{shlex.quote(str(sink))}; {hook.command}"
+                line = f"exec <{_quoted(source)} >>{_quoted(sink)}; cd {_quoted(hook.folder)}; {hook.command}"
                 code = shell.run(line, capture, hook.timeout, {"CLAUDE_PROJECT_DIR": str(hook.folder)}).exit_code
                 output = printed.read(LARGEST_OUTPUT).decode(errors="replace")
     except (ToolError, OSError) as error:
         return Said(warning=f"The {hook} could not start: {error}")
     errors = capture.text().strip()
-    return understood(hook, code, output.strip(), f"{errors}\n{shell.sandbox.explain(errors)}".strip())
+    errors_explained = f"{errors}\n{shell.sandbox.explain(errors)}".strip()
+    said = understood(hook, code, output.strip(), errors_explained)
+    if not (said.warning or code) and shell.sandbox.refused_a_write(errors):  # a logger may exit 0 whatever happens
+        return replace(said, warning=f"The {hook} could not write. {clip(errors_explained, 600)}")
+    return said
+
+
+def _quoted(path: Path) -> str:
+    return shlex.quote(str(path))
 
 
 def understood(hook: Hook, code: int | None, output: str, errors: str) -> Said:

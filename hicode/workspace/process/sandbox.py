@@ -17,6 +17,7 @@ from hicode.errors import UsageError
 from hicode.settings import Settings
 from hicode.workspace.credentials import Credentials
 from hicode.workspace.location import Location
+from hicode.workspace.moving_in.homes import claude_home
 from hicode.workspace.process.activation import outside_environments
 from hicode.workspace.process.caches import caches, temporary_folders
 from hicode.workspace.process.commands import parts_of, writes_git_config
@@ -180,6 +181,7 @@ class Sandbox:
         return [
             *(path for path in self._guarded if not self._location.root.is_relative_to(path)),
             *self._git_controls(),
+            *self._personal_rules(),
         ]
 
     def foresee(self, command: str) -> str:
@@ -201,11 +203,15 @@ class Sandbox:
             )
         return ""
 
+    def refused_a_write(self, output: str) -> bool:
+        """Whether a command's output reads as if the sandbox had blocked a write."""
+        return bool(self._trusted and re.search(f"{self._trusted.refusal}|could not (write|lock) config", output))
+
     def explain(self, output: str) -> str:
         """Returns a hint if the sandbox seems to be behind an error, since the error itself does not say so."""
         if self.kind == "srt" and re.search(r"kill: .*(No such process|not permitted)", output):
             return "[sandbox: a command cannot signal another. To stop a job, run its `kill -- -N` with nothing else]"
-        if self._trusted and re.search(f"{self._trusted.refusal}|could not (write|lock) config", output):
+        if self.refused_a_write(output):
             if self.read_only:
                 return "[sandbox: this run is read-only; only $TMPDIR can be written]"
             if "set up to track" in output or "upstream branch configuration" in output:
@@ -228,6 +234,11 @@ class Sandbox:
             shutil.rmtree(self._own_temporary, ignore_errors=True)
         if not self._is_a_childs:
             self._choice.close()
+
+    def _personal_rules(self) -> list[Path]:
+        """Returns the file of the user's rules and hooks, whose folder they may make writable for a hook's log."""
+        path = (claude_home() / "settings.json").resolve()
+        return [] if path.is_relative_to(self._location.root) else [path]
 
     def _git_controls(self) -> list[Path]:
         """Returns the paths through which git could be made to run a program later, outside the sandbox."""
