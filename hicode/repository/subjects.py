@@ -15,6 +15,7 @@ _TICKET = re.compile(r"[(\[]?(#|\b[A-Za-z][A-Za-z0-9]*-)(\d+)\b[)\]]?:?")
 _PREFIXES = re.compile(r"((\S+:|\[[^] ]*\]|#\d+|[A-Z]+-\d+) )*")
 _WRAPPING = re.compile(r"^([-*>]|#+) |^\W*(commit )?(subject|message)( line)?\W*:\W*? ", re.I)
 _TALK = re.compile(r"(I|[Ww]e|It|Let me|Sure|Sorry|Here|Done|The)\b(?![-/:])|[{<]|.*(\w\w[.!?] +[A-Z]|[?:]$)")
+_NAMES_NO_CHANGE = re.compile(r"(please |yes|ok|continue|go on|go ahead|try again|(do|fix) (it|this|that)|\W)+", re.I)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Subjects:
         line = _WRAPPING.sub("", line)
         while quoted := re.fullmatch(r"""(\*\*|["'`])((?:(?!\1).)+)\1\.?""", line):
             line = quoted[2]
-        line = " ".join(_TICKET.sub(lambda tag: "" if self._is_borrowed(tag) else tag[0], line).split())
+        line = self._without_borrowed_tags(line)
         words = _parts(line)[1]
         is_too_short = " " not in words and words.isascii()  # some scripts have no spaces
         if is_too_short or _TALK.match(words) or line in self.log or len(line) > MOST_WIDTH:
@@ -51,11 +52,23 @@ class Subjects:
 
     def plain(self, edits: Sequence[Edit]) -> str:
         """Returns a subject that needs no model: a short request itself, or else what became of the files."""
-        if len(self.task) <= LONGEST_REQUEST and "\n" not in self.task and not _TALK.match(self.task):
+        is_one_line = len(self.task) <= LONGEST_REQUEST and "\n" not in self.task
+        if is_one_line and not (_TALK.match(self.task) or _NAMES_NO_CHANGE.fullmatch(self.task)):
             return one_line(self._styled(self.task), self.width)
         are_new, are_gone = not any(edit.before for edit in edits), not any(edit.after for edit in edits)
         verb = "Add" if are_new else "Remove" if are_gone else "Change"
         return one_line(self._styled(f"{verb} {first_few([edit.path for edit in edits], 2)}"), self.width)
+
+    def _without_borrowed_tags(self, line: str) -> str:
+        """Drops the tags of tickets that nobody has named. Returns "" if the sentence would break without one."""
+        for tag in reversed([tag for tag in _TICKET.finditer(line) if self._is_borrowed(tag)]):
+            before, after = line[: tag.start()], line[tag.end() :]
+            is_among_words, is_bracketed = bool(_parts(before)[1]), tag[0][0] in "(["
+            if is_among_words and not is_bracketed:
+                return ""
+            is_scope = before[-1:].isalpha() and tag[0].endswith(":")  # as in fix(SHOP-1):
+            line = f"{before}:{after}" if is_scope else before + after
+        return " ".join(line.split())
 
     def _is_borrowed(self, tag: re.Match[str]) -> bool:
         """Returns whether this is a tag like those of the log, for a ticket that nobody has named."""

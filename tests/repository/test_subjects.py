@@ -28,6 +28,8 @@ LOG = ".....F...\nFAILED test_add"
         (TYPED, "fix: JSON keeps its order", "fix: JSON keeps its order"),
         (TAGGED, "SHOP-40: make add add", "SHOP-40: Make add add"),
         (TAGGED, "SHOP-13: Make add add", "Make add add"),
+        (TYPED, "fix(#13): close the socket", "fix: close the socket"),
+        (TYPED, "fix: #13 close the socket", "fix: close the socket"),
         (["Added a menu."], "Made add add", "Made add add."),
         ([], "修复加法", "修复加法"),
     ],
@@ -41,6 +43,7 @@ def test_a_reply_is_unwrapped_and_put_in_the_logs_style(log, reply, subject):
     [
         *("", "Done.", "I found the problem.", "fix: I found it", "The bug was in add.", "Which diff do you mean?"),
         *('{"name": "shell"}', "Found it. Now add adds.", "Mend the cache", "word " * 30),
+        *("Make add add, closes #13", "Use #333 for borders"),
     ],
 )
 def test_talk_is_no_subject(reply):
@@ -52,6 +55,7 @@ def test_talk_is_no_subject(reply):
     [
         ("make add add", PLAIN, ("a", "b"), "Make add add"),
         ("I found the problem.", PLAIN, ("a", "b"), "Change calc.py"),
+        ("Yes, please go on.", PLAIN, ("a", "b"), "Change calc.py"),
         ("why is it red?", PLAIN, (None, "b"), "Add calc.py"),
         (LOG, TYPED, ("a", None), "chore: remove calc.py"),
     ],
