@@ -336,3 +336,10 @@ def test_ordinary_test_runs_work_inside(hicode, repo, kind, program):
     write(repo, PROJECTS[program])
     run = hicode.run(["Done."], yes=False)
     assert run.result["outcome"] == "verified" and program in run.result["check"]["command"], hicode.prompt()
+
+
+@not_landlock
+def test_a_hook_may_log_beside_the_users_rules_which_stay_read_only(confined, tmp_path):
+    write(tmp_path, {"claude-home/settings.json": "{}"})
+    ran(confined, f"cd {tmp_path}/claude-home; echo a > log; echo b > settings.json")
+    assert [(tmp_path / "claude-home" / name).read_text() for name in ("log", "settings.json")] == ["a\n", "{}"]

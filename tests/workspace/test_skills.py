@@ -2,6 +2,9 @@ import pytest
 from helpers import write
 from tools.testing.scripted import call
 
+from hicode.workspace import skills
+from hicode.workspace.location import Location
+
 
 def skill(name, description="Cut a release.", more=""):
     return f"---\nname: {name}\ndescription: {description}\n{more}---\n\nThe body of {name}.\n"
@@ -61,3 +64,8 @@ def test_many_skills_share_a_budget(hicode, repo):
     write(repo, {f".agents/skills/s{n:03}/SKILL.md": skill(f"s{n:03}", "word " * 200) for n in range(120)})
     assert "nearest 100" in hicode.run(["Done."]).err
     assert "- s099" in hicode.prompt() and len(hicode.prompt()) < 16_000
+
+
+def test_skills_follow_claude_codes_home_where_it_was_moved(repo, tmp_path):
+    write(tmp_path, {"claude-home/skills/ship/SKILL.md": "---\ndescription: Ship it.\n---\nShip."})
+    assert [skill.name for skill in skills.find(Location.find(repo), print)] == ["ship"]

@@ -19,7 +19,7 @@ from hicode.workspace.moving_in.homes import files_below
 
 SECONDS = {"SessionStart": 600, "UserPromptSubmit": 30, "PreToolUse": 600, "PostToolUse": 600, "Stop": 600}
 LARGEST_SCRIPT = 4 << 20
-_HOOKED_TOOLS = tuple(tool for tool in permissions.TOOLS if tool != "Agent")  # a child's calls pass hooks, not its start
+_HOOKED_TOOLS = tuple(tool for tool in permissions.TOOLS if tool != "Agent")  # none runs as a child starts
 _SCRIPT_SUFFIXES = {".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php", ".jq"}
 _INTERPRETER = re.compile(r"(.*/)?((ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl|php|run|source|\.)")
 _PROJECT = re.compile(r"\$\{CLAUDE_PROJECT_DIR[^}]*\}|\$CLAUDE_PROJECT_DIR|\$\(git rev-parse --show-toplevel[^)]*\)")

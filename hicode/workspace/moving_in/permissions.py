@@ -36,13 +36,14 @@ class Use:
     @cached_property
     def command_forms(self) -> list[str]:
         """The whole line, and each way to read each of its parts."""
-        parts = parts_of(self.command) or ()
-        return [self.command.strip(), *(" ".join(reading) for part in parts for reading in readings(part))]
+        return self._forms(parts_of(self.command) or [])
 
     @cached_property
     def unmanaged_forms(self) -> list[str]:
         """The same without the parts that a project's manager runs, as in `uv run python`."""
-        parts = [part for part in parts_of(self.command) or () if not is_run_by(part, _MANAGERS)]
+        return self._forms([part for part in parts_of(self.command) or () if not is_run_by(part, _MANAGERS)])
+
+    def _forms(self, parts: list[Part]) -> list[str]:
         return [self.command.strip(), *(" ".join(reading) for part in parts for reading in readings(part))]
 
     @cached_property
