@@ -20,11 +20,13 @@ from hicode.batch.tasks import Task
 from hicode.batch.vetting import vet
 from hicode.cancelling import Stop
 from hicode.errors import ToolError, UsageError
+from hicode.models.base import Model
 from hicode.models.rungs import rungs_of
 from hicode.settings import Settings
 from hicode.text.strings import clip
 from hicode.workspace.git.program import Git, GitError
 from hicode.workspace.location import Location
+from hicode.workspace.moving_in.reading import personal_restrictions
 
 SETUP_SECONDS = 3600
 
@@ -108,6 +110,10 @@ def _unattended(job: Job) -> Settings:
     return replace(settings, no_history=True, mcp_servers={})  # a task stands alone, and stays in its sandbox
 
 
+def _session(location: Location, settings: Settings, model: Model) -> ControlledSession:
+    return ControlledSession(Setup(location, replace(settings, customs=personal_restrictions(location)), model))
+
+
 def _vet(job: Job, source: str) -> JobOutput:
     with _checkout(job, source) as location:
         return JobOutput({"outcome": "can be judged", "reason": vet(job.task, location, job.settings)})
@@ -116,7 +122,7 @@ def _vet(job: Job, source: str) -> JobOutput:
 def _run(job: Job, source: str) -> JobOutput:
     settings = _unattended(job)
     model = connect(rungs_of(settings)[0])  # a ladder was vetted once, for all tasks
-    with _checkout(job, source) as location, ControlledSession(Setup(location, settings, model)) as session:
+    with _checkout(job, source) as location, _session(location, settings, model) as session:
         commit = Git(location.root).line("rev-parse", "refs/heads/base")
         result = session.run(job.task.problem_statement)
         record = {

@@ -14,6 +14,7 @@ from hicode.events import Notice
 from hicode.memory.in_view import LEAST_LEFT_OUT, lines_in_view
 from hicode.memory.recall import IN_VIEW
 from hicode.session.context import Context, cut_hint
+from hicode.session.readable_diff import readable_diff
 from hicode.text.prompts import notice
 from hicode.text.strings import clip
 from hicode.workspace.files import Files
@@ -112,7 +113,7 @@ def edits_behind(context: Context, output: str, state: str) -> str:
     paths = {path for path in changed if re.search(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}\b", output)}
     if all(map(is_test_file, paths)):  # a failed assertion names only the test
         paths = set(changed)
-    if not (history.mode.recall and (patch := context.changes.patch(paths, binary=False).decode(errors="replace"))):
+    if not (history.mode.recall and (patch := readable_diff(context, paths))):
         return ""
     files = [each.partition("\n@@") for each in re.split(r"(?m)^(?=diff --git )", patch)]
     patch = "".join(

@@ -26,6 +26,7 @@ from hicode.events import (
 )
 from hicode.memory.card import delegated_line
 from hicode.session.context import Context
+from hicode.session.readable_diff import readable_diff
 from hicode.settings import Settings
 from hicode.text.prompts import notice, section
 from hicode.text.strings import clip, first_few, one_line
@@ -161,7 +162,7 @@ class Attempts:
         lines = [f"Noted: {one_line(line, 300)}" for line in list(dict.fromkeys(filter(None, said)))[-8:]]
         lines += [delegated_line(child) for each in history.subgoals[first - 1 :] for child in each.children][-8:]
         lines += [f"Claimed: {one_line(answer, 400)}"] if answer else []
-        patch = self._changes.patch(binary=False, start=self._start()).decode(errors="replace")
+        patch = readable_diff(self._context, start=self._start())
         changed = re.sub(r"(?m)^(diff --git |index |--- |@@| ).*\n", "", self._journal.masked(patch)).replace(
             "+++ b/", "In "
         )

@@ -15,6 +15,7 @@ from hicode.events import Activity, Checkpoint, Edit, ToolResult
 from hicode.repository.subjects import Subjects
 from hicode.session.changes import Author
 from hicode.session.context import Context
+from hicode.session.readable_diff import readable_diff
 from hicode.text.decoding import marked
 from hicode.text.strings import first_few
 from hicode.workspace.git import commit
@@ -107,7 +108,7 @@ class Delivery:
     def _subject(self, answer: str, edits: list[Edit], ask: Callable[[str], str]) -> str:
         request, root = self._journal.history.current.request.strip(), self._context.files.location.root
         subjects = Subjects(request, *commit.branch_and_subjects(root))
-        diff = self._changes.patch({edit.path for edit in edits}, binary=False).decode(errors="replace")
+        diff = readable_diff(self._context, {edit.path for edit in edits})
         self._journal.tell(Activity("writing the commit's subject"))
         question = subjects.question(answer, self._journal.masked(diff), self._context.budget().diff_characters)
         return subjects.from_reply(ask(self._journal.masked(question)) if edits else "") or subjects.plain(edits)

@@ -44,6 +44,7 @@ from hicode.repository.sources import FileSources
 from hicode.session.changes import changed_paths
 from hicode.session.context import Context
 from hicode.session.past.archive import Archive
+from hicode.session.readable_diff import readable_diff
 from hicode.settings import Manner, Settings
 from hicode.text.prompts import notice, section
 from hicode.tools.attachments import attach_files
@@ -172,7 +173,7 @@ class Repository(HookedEnvironment):
         return FileSources(self.context)
 
     def state(self, budget: Budget) -> Sequence[str]:
-        patch = self._changes.patch(binary=False, start=0).decode(errors="replace")
+        patch = readable_diff(self.context, start=0)
         events = self._journal.events
         starts = [index for index, event in enumerate(events) if isinstance(event, UserMessage)]
         in_hand = next(filter(None, (changed_paths(events[start:]) for start in reversed(starts))), set[str]())

@@ -197,3 +197,11 @@ def test_on_ray_a_killed_workers_task_is_in_the_results_once(hicode, server, rep
     predictions = rows(tmp_path / "out/predictions.jsonl")
     assert [row["instance_id"] for row in predictions] == ["a", "c", "victim"]
     assert all(f"+task {row['instance_id']}" in row["model_patch"] for row in predictions)
+
+
+@pytest.mark.slow
+def test_the_users_own_deny_rules_hold(hicode, server, repo, tmp_path):
+    write(tmp_path, {"claude-home/settings.json": '{"permissions": {"deny": ["Edit(./notes.txt)"]}}'})
+    server.script = one_step(lambda text: shell("rm notes.txt"))
+    batch(hicode, save(tmp_path, [task("a")]), "--out", tmp_path / "out")
+    assert rows(tmp_path / "out/results.jsonl")[0]["files_changed"] == [] and "forbids this" in hicode.prompt()

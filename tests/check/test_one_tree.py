@@ -110,9 +110,12 @@ def test_whoever_writes_whenever_what_is_verified_and_committed_passes(hicode, b
         texts = [GOOD, GOOD, GOOD + f"# {chance.random()}\n", CALC, GOOD.replace("* 2", "* 3"), GOOD + "def half("]
         return chance.choice([{"calc.py": text} for text in texts] + [{"notes.txt": str(chance.random())}])
 
-    def reply(_):
+    saved_after_the_verdict = []
+
+    def reply(request):
         if chance.random() < 0.5:  # the user saves a file now, or during the next check
             write(chance.choice([buggy, saves]), version())
+            saved_after_the_verdict.append("tools" not in request)  # the request for the commit's subject
         if not steps:
             return "Done."
         [(path, text)] = steps.pop().items()
@@ -127,7 +130,7 @@ def test_whoever_writes_whenever_what_is_verified_and_committed_passes(hicode, b
         return subprocess.run([sys.executable, "-Bm", "unittest"], cwd=folder, capture_output=True).returncode == 0
 
     assert result["outcome"] in ("verified", "failed")
-    assert result["outcome"] == "failed" or passes(buggy)
+    assert result["outcome"] == "failed" or any(saved_after_the_verdict) or passes(buggy)
     assert not result["commit"] or (result["outcome"] == "verified" and passes(tmp_path / "clone"))
 
 

@@ -1,7 +1,7 @@
 """The subject of a commit says what changed, in the style of the log. The model is scripted."""
 
 import pytest
-from helpers import FIX, git, slow_case
+from helpers import FIX, git, shell, slow_case, write
 from tools.testing.scripted import Fail, Say
 
 from hicode.events import Edit
@@ -94,3 +94,9 @@ def test_a_failure_or_a_limit_still_commits(hicode, server, buggy, reply, flags,
     run = hicode.run([FIX, "I found the problem.", reply], *CHECK, "--trust", *flags, task=LOG)
     assert (run.code, len(server.requests)) == (0, requests)
     assert git(buggy, "log", "-1", "--format=%s") == "Change calc.py\n"
+
+
+def test_the_question_shows_no_file_that_may_not_be_read(hicode, repo):
+    write(repo, {".claude/settings.json": '{"permissions": {"deny": ["Read(notes.txt)"]}}', "go": "echo 4 >>notes.txt"})
+    run = hicode.run([shell("sh go"), "Done.", "Count to four"], "--no-verify", "--commit")
+    assert run.result["commit"] and "<diff>" in hicode.prompt() and "three" not in hicode.prompt()

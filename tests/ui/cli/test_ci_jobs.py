@@ -72,7 +72,8 @@ def test_only_the_agents_own_changes_are_committed(hicode, busy):
         "Why.",
     ]
     run = hicode.run(script, "--commit", task="Do it")
-    assert git(busy, "log", "-1", "--format=%H %B").strip() == f"{run.result['commit']} Do it\n\nWhy."
+    subject = "Change a.bat, new, and 2 more"
+    assert git(busy, "log", "-1", "--format=%H %B").strip() == f"{run.result['commit']} {subject}\n\nWhy."
     assert git(busy, "show", "HEAD:shared.txt") == LINES.replace("line 9", "agent")
     assert git(busy, "show", ":shared.txt") == LINES.replace("line 9", "agent").replace("line 0", "staged")
     assert git(busy, "status", "--short") == "MM shared.txt\n?? untracked\n"
