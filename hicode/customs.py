@@ -60,6 +60,7 @@ class Customs:
     hooks: tuple[Hook, ...] = ()
     unused: tuple[Unused, ...] = ()
     folders: tuple[Path, ...] = ()  # from the working folder up to the root
+    trusted_lines: frozenset[str] = frozenset()  # the `!` lines of the repository's commands that may run
 
     def news_of_unused(self) -> str:
         """Names all that is unused in one message, or returns "" if there is nothing to tell."""

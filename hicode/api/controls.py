@@ -235,7 +235,7 @@ class ControlledSession(Session):
         return [skill for skill in found if skill.is_command]
 
     def turn_for_skill(self, skill: Skill, request: str) -> Turn:
-        return turn_for(skill, request, self._setup.location)
+        return turn_for(skill, request, self._setup.location, self._setup.settings.customs.trusted_lines)
 
     def turn_for_task(self, task: str | None) -> Turn:
         """Makes the turn for a task, which may call a skill or custom command, as in `/fix-issue 12`."""

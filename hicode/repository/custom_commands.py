@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from hicode.agent.environment import Turn
@@ -24,7 +25,7 @@ from hicode.workspace.skills import Skill
 
 LONGEST_TEXT = 50_000
 MOST_FILES = 10
-_COMMAND = re.compile(r"(?<!\S)!`([^`\n]+)`|^```!\n(.*?)\n```$", re.MULTILINE | re.DOTALL)
+NOT_TRUSTED = "It is not trusted. Agree when hicode next starts at a terminal, or pass --trust."
 _FILE = re.compile(r"(?<![\w@/.-])@([\w./~+-]*\w)")
 
 
@@ -32,6 +33,7 @@ _FILE = re.compile(r"(?<![\w@/.-])@([\w./~+-]*\w)")
 class CommandTurn(Turn):
     request: str = ""  # the user's own words
     commands: tuple[str, ...] = ()  # to run before the model is asked
+    untrusted: tuple[str, ...] = ()  # those of them that may not run
     files: tuple[str, ...] = ()  # to show it, if they exist
 
 
@@ -46,16 +48,17 @@ class _Prelude(ShellTool):
         return Output(text, self.command, code, capture.path.name if capture.path else None)
 
 
-def turn_for(skill: Skill, request: str, location: Location) -> CommandTurn:
+def turn_for(skill: Skill, request: str, location: Location, trusted: Collection[str] = ()) -> CommandTurn:
     if len(skill.text) > LONGEST_TEXT:
         raise UsageError(f"{skill.path} is over {LONGEST_TEXT:,} characters. Ask the model to read it instead.")
     values = _values(skill, request, location)
-    commands = [_filled(inline or block, values, is_shell=True) for inline, block in _COMMAND.findall(skill.text)]
+    commands = {_filled(line, values, is_shell=True): line for line in skill.shell_lines}
+    untrusted = [command for command, line in commands.items() if not (skill.is_personal or line in trusted)]
     text = _filled(skill.text, values, is_shell=False)
     prompt = ("tasks", "skill") if skill.path.endswith("/SKILL.md") else ("moving-in", "command")
     task = section(*prompt, name=skill.name, request=request, path=skill.path, text=text)
     files = [name for name in dict.fromkeys(_FILE.findall(text)) if name not in _FILE.findall(request)]
-    return CommandTurn(task, request=request, commands=tuple(dict.fromkeys(commands)), files=tuple(files))
+    return CommandTurn(task, request=request, commands=tuple(commands), untrusted=tuple(untrusted), files=tuple(files))
 
 
 def gather(turn: CommandTurn, calls: Calls) -> None:
@@ -76,7 +79,7 @@ def gather(turn: CommandTurn, calls: Calls) -> None:
         journal.record(Info(f"Attached {what}{f' ({exit_words(output.exit_code)})' if output.exit_code else ''}."))
 
     for command in turn.commands:
-        attach(f"!`{one_line(command, 200)}`", _Prelude(command))
+        attach(f"!`{one_line(command, 200)}`", _Prelude(command), NOT_TRUSTED if command in turn.untrusted else "")
     files = {name: path for name in turn.files if os.path.isfile(path := real(cwd / os.path.expanduser(name)))}
     for index, (name, path) in enumerate(files.items()):
         too_many = f"A command brings at most {MOST_FILES} files." if index >= MOST_FILES else ""

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hicode.errors import UsageError
@@ -18,6 +18,7 @@ FOLDERS = (".agents/skills", ".claude/skills", ".codex/skills", ".github/skills"
 MOST_SKILLS = 100
 DESCRIPTIONS_CHARACTERS = 8000
 LONGEST_DESCRIPTION = 1024
+_SHELL_LINE = re.compile(r"(?<!\S)!`([^`\n]+)`|^```!\n(.*?)\n```$", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class Skill:
     is_command: bool
     text: str
     fields: Mapping[str, str]
+    is_personal: bool = False
+
+    @property
+    def shell_lines(self) -> list[str]:
+        """The commands that it runs before the model is asked, with their placeholders."""
+        return [inline or block for inline, block in _SHELL_LINE.findall(self.text)]
 
 
 def find(location: Location, warn: Callable[[str], None]) -> list[Skill]:
@@ -41,7 +48,7 @@ def find(location: Location, warn: Callable[[str], None]) -> list[Skill]:
     for path in _files(location):
         try:
             skill = _read(path, location.shown(path))
-            skills.setdefault(skill.name, skill)
+            skills.setdefault(skill.name, replace(skill, is_personal=_is_personal(path, location)))
         except UsageError as error:
             warn(f"A skill is left out. {error}")
     for top in [*(folder / ".claude/commands" for folder in location.folders()), claude_home() / "commands"]:
@@ -50,7 +57,7 @@ def find(location: Location, warn: Callable[[str], None]) -> list[Skill]:
                 if top.parent != claude_home() and not _is_plainly_inside(path, location):
                     raise UsageError(f"{location.shown(path)} links to what is not a Markdown file of the workspace.")
                 command = _read_command(path, top, location.shown(path))
-                skills.setdefault(command.name, command)
+                skills.setdefault(command.name, replace(command, is_personal=_is_personal(path, location)))
             except UsageError as error:
                 warn(f"A command is left out. {error}")
     return list(skills.values())
@@ -90,6 +97,10 @@ def _files(location: Location) -> list[Path]:
     )
     # As with AGENTS.md, a repository's link must not bring in a file from elsewhere.
     return list(dict.fromkeys([path for path in own if path.resolve().is_relative_to(location.root)] + personal))
+
+
+def _is_personal(path: Path, location: Location) -> bool:
+    return not path.is_relative_to(location.root) or location.root == Path.home()
 
 
 def _is_plainly_inside(path: Path, location: Location) -> bool:

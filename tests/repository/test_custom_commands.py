@@ -82,7 +82,8 @@ def test_a_command_in_one_shot_gets_outputs_and_files_as_far_as_the_model_could(
         {".claude/commands/fix-issue.md": text, ".claude/settings.json": '{"permissions": {"deny": ["Bash(rm *)"]}}'},
     )
     write(tmp_path, {"far.txt": "far away"})
-    run = hicode.run(["Done."], task="/fix-issue 12")
+    assert "is not trusted" in hicode.run(["Done."], task="/fix-issue 12").err and "[exit" not in hicode.prompt()
+    run = hicode.run(["Done."], "--trust", task="/fix-issue 12")
     prompt = hicode.prompt()
     assert run.code == 0 and "Fix #12 in" in prompt and "issue-12-open\n[exit 0]" in prompt and "2\ttwo" in prompt
     assert "far away" not in prompt and "forbids this" in prompt and "allowed-tools" in run.err

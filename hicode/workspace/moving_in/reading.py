@@ -8,6 +8,7 @@ from typing import Any, get_args
 from hicode.customs import Customs, Effect, Hook, Permission, Unused
 from hicode.settings import REPOSITORY_FILE, Settings, Trust, repository_hooks, user_file
 from hicode.text.strings import one_line
+from hicode.workspace import skills
 from hicode.workspace.location import Location
 from hicode.workspace.moving_in import permissions
 from hicode.workspace.moving_in.homes import claude_home, main_checkout, shown
@@ -63,7 +64,15 @@ def read_customs(location: Location, settings: Settings, trust: Trust) -> Custom
         tuple(each for each in found if isinstance(each, Hook)),
         tuple(dict.fromkeys(each for each in found if isinstance(each, Unused))),
         tuple(location.folders()),
+        frozenset() if settings.no_skills else _trusted_lines(location, trust),
     )
+
+
+def _trusted_lines(location: Location, trust: Trust) -> frozenset[str]:
+    own = [each for each in skills.find(location, lambda problem: None) if each.shell_lines and not each.is_personal]
+    risky = {f"the `!` lines of /{each.name}": each.shell_lines for each in own}
+    is_trusted = risky and trust(location.root / ".claude", risky)
+    return frozenset(line for each in own for line in each.shell_lines if is_trusted)
 
 
 def personal_restrictions(location: Location) -> Customs:

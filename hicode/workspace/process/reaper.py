@@ -26,6 +26,20 @@ class Reaper:
         self._groups: set[int] = set()
         self._watchdog: subprocess.Popen[bytes] | None = None
 
+    def start(self) -> None:
+        """Starts the watchdog before a command, so that a kill in that command's first moment leaves nothing."""
+        with self._reporting:
+            self._watchdog = self._watchdog or subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHDOG, "hicode-watchdog", f"{next(iter(self.marker))}=1", self._end_mark],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={"PATH": os.environ.get("PATH", os.defpath)},
+                cwd="/",
+                bufsize=0,
+                start_new_session=True,
+            )
+
     def watch(self, group: int) -> None:
         with self._reporting:
             self._groups.add(group)
@@ -55,17 +69,6 @@ class Reaper:
             self._watchdog = None
 
     def _tell_watchdog(self) -> None:
-        if self._watchdog is None and self._groups:
-            self._watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, "hicode-watchdog", f"{next(iter(self.marker))}=1", self._end_mark],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={"PATH": os.environ.get("PATH", os.defpath)},
-                cwd="/",
-                bufsize=0,
-                start_new_session=True,
-            )
         if self._watchdog and self._watchdog.stdin:
             with contextlib.suppress(OSError, ValueError):
                 self._watchdog.stdin.write(" ".join(map(str, list(self._groups))).encode() + b"\n")

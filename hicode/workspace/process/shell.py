@@ -254,6 +254,7 @@ class Shell:
         cwd = self.root if mounts else self.cwd
         launch = Launch([self._program, "-c", command], cwd, environment | dict(variables), mounts, is_job)
         try:
+            self._reaper.start()
             process = self.sandbox.start(launch, self._has_credentials) if confined else launch.start()
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             raise ToolError(f"The command could not start: {error}.") from None

@@ -520,7 +520,7 @@ def test_a_custom_command_runs_in_the_editor(start, repo, hicode, monkeypatch):
     monkeypatch.delenv("HICODE_NO_SKILLS")
     monkeypatch.setenv("HOME", str(repo.parent))
     write(repo, {".claude/commands/fix-issue.md": "Fix issue $1: !`echo is-$1-open`"})
-    editor = start("--ask")
+    editor = start("--ask", "--trust")
     editor.answers = ["once"]
     editor.say("/fix-issue 12", script=["Fixed."])
     assert "Fix issue 12" in hicode.prompt() and "is-12-open\n[exit 0]" in hicode.prompt()
