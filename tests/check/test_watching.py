@@ -31,7 +31,7 @@ def watch(repo, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{MODULES}/.bin")
     location = Location.find(repo)
     shell = Shell(location, tmp_path, [], Sandbox(location, Settings(no_sandbox=True)), tmp_path / "ended")
-    journal = SimpleNamespace(tell=lambda event: None, events=[])
+    journal = SimpleNamespace(tell=lambda event: None, events=[], log=SimpleNamespace(workspace=tmp_path))
     context = SimpleNamespace(shell=shell, journal=journal, files=SimpleNamespace(location=location))
 
     def marks(trace):

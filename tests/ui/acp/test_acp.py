@@ -575,6 +575,7 @@ def test_text_does_not_become_markdown(text):
         assert "".join("\n" if each.type == "hardbreak" else each.content for each in tokens).strip() == text
 
 
+@pytest.mark.slow
 def test_a_child_has_a_card_and_its_questions_name_it(start):
     editor = start("--no-verify", "--no-sandbox")
     editor.answers = ["once"]

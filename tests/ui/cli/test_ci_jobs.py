@@ -19,7 +19,7 @@ from tools.testing.scripted import Fail, call, calls
 
 from hicode.api.assembly import Setup, connect
 from hicode.api.controls import ControlledSession
-from hicode.events import Result, Usage, Warmed
+from hicode.events import Judged, Result, Usage, Warmed
 from hicode.inbox import Inbox
 from hicode.session.codec import encode
 from hicode.session.store import Store
@@ -195,7 +195,8 @@ def test_every_kind_of_event_fits_the_published_schema(hicode, buggy):
         inbox.put("and this")
         session.run("go on")
     events = [json.loads(line) for line in Store(buggy).find(None).path.read_text().splitlines()]
-    events.insert(1, json.loads(encode(Warmed(Usage()))))  # which takes minutes to come by itself
+    late = [Warmed(Usage()), Judged(1, "do the task", "verified", "")]  # these come only after long waits
+    events[1:1] = [json.loads(encode(event)) for event in late]
     validator = jsonschema.Draft202012Validator(published)
     for event in events:
         validator.validate(event)
