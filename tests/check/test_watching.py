@@ -32,7 +32,8 @@ def watch(repo, tmp_path, monkeypatch):
     location = Location.find(repo)
     shell = Shell(location, tmp_path, [], Sandbox(location, Settings(no_sandbox=True)), tmp_path / "ended")
     journal = SimpleNamespace(tell=lambda event: None, events=[], log=SimpleNamespace(workspace=tmp_path))
-    context = SimpleNamespace(shell=shell, journal=journal, files=SimpleNamespace(location=location))
+    changes = SimpleNamespace(switch_writer=lambda writer: None)
+    context = SimpleNamespace(shell=shell, journal=journal, changes=changes, files=SimpleNamespace(location=location))
 
     def marks(trace):
         lines = [(repo / file).read_text().split("\n")[n - 1] for file in trace.lines for n in trace.lines[file]]
