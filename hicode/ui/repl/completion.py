@@ -40,14 +40,19 @@ class Paths:
             lambda path, name: name.startswith(letters) or path.startswith(letters),
             lambda path, name: letters in name,
             lambda path, name: letters in path,
-            lambda path, name: has_letters(name),
-            lambda path, name: has_letters(path),
         ]
         for is_match in kinds:
             for path, lowered, name in self._rows:
                 if is_match(lowered, name) and path not in seen:
                     seen.add(path)
                     yield path
+        # A long name has almost any letters somewhere, so the fewer others lie around them, the closer the match.
+        scattered = {
+            path: len(name if has_letters(name) else lowered)
+            for path, lowered, name in self._rows
+            if path not in seen and has_letters(lowered)
+        }
+        yield from sorted(scattered, key=scattered.__getitem__)
 
 
 def _files_in(location: Location) -> list[str]:

@@ -67,6 +67,7 @@ def test_keys_are_the_same_however_the_input_is_split(parts, size):
         ("inv", "src/billing/invoice.py"),
         ("INVB", "src/billing/invoice_builder.py"),
         ("sbib", "src/billing/invoice_builder.py"),
+        ("blinv", "src/billing/invoice.py"),
         ("bill", "src/billing/"),
         ("test_inv", "tests/test_invoice.py"),
         ("[id]", "app/[id]/"),
@@ -75,6 +76,7 @@ def test_keys_are_the_same_however_the_input_is_split(parts, size):
 )
 def test_the_closest_path_comes_first(typed, first):
     files = ["tests/test_invoice.py", "src/billing/invoice_builder.py", "src/billing/invoice.py", "app/[id]/page.tsx"]
+    files.append("db/0026_drop_table_links_and_add_event_price_and_more.py")
     assert next(Paths(files).best(typed), None) == first
 
 
