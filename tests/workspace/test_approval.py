@@ -139,3 +139,30 @@ def test_always_allows_no_more_than_it_shows(allowed, other):
     for command in (allowed, allowed, other):
         approval.command(command)
     assert asked == [allowed, other]
+
+
+@pytest.mark.parametrize(
+    ("first", "waiting", "always", "is_asked"),
+    [
+        ("ls a && cat b", "cat c", True, False),
+        ("rm a", "rm a", True, False),
+        ("mcp__db__query", "mcp__db__query", True, False),
+        ("rm a", "rm b", True, True),
+        ("cat a", "cat b && rm b", True, True),
+        ("cat a", "cat b", False, True),
+    ],
+)
+def test_always_answers_the_questions_that_siblings_have_waiting(first, waiting, always, is_asked):
+    def use(approval, action):
+        return approval.external(action, action) if action.startswith("mcp") else approval.command(action)
+
+    def behind_a_sibling(approver, question):
+        use(parent.asking_through(lambda approver, question: approver(question)), first)
+        return approver(question)
+
+    asked, sandbox = [], SimpleNamespace(kind=None, read_only=False, foresee=lambda *_: "a limit")
+    parent = Approval(Settings(), sandbox, lambda each: asked.append(each.detail) or Answer(True, always))
+    use(parent.asking_through(behind_a_sibling), waiting)
+    assert asked == [first] + [waiting] * is_asked
+    if first != waiting:  # only what was shown counts as seen
+        assert bool(parent.untold_limit(waiting)) != is_asked

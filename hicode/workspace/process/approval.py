@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from hicode import cancelling
@@ -50,6 +49,14 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class _Grant:
+    """What "always" gives. Another child's answer may give it while a question waits for its turn."""
+
+    is_given: Callable[[], bool] = lambda: False
+    give: Callable[[], object] = lambda: None
+
+
+@dataclass(frozen=True)
 class _Ruling:
     """What the rules and hooks make of the call that this thread has in hand."""
 
@@ -72,6 +79,7 @@ class Approval:
         self._settings = settings
         self._sandbox = sandbox
         self._ask = ask
+        self._relay: Callable[[Approver, Question], Answer] = lambda approver, question: approver(question)
         self._allow, self._deny = _rules(settings.allow), _rules(settings.deny)
         self._allowed_commands: set[str] = set()
         self._seen_and_allowed: set[str] = set()
@@ -81,7 +89,7 @@ class Approval:
     def asking_through(self, relay: Callable[[Approver, Question], Answer]) -> "Approval":
         """Returns an approval with the same rules and answers so far, whose questions `relay` puts to the user."""
         other = copy.copy(self)
-        other._ask = self._ask and partial(relay, self._ask)
+        other._relay = relay
         return other
 
     def set_mode(self, ask: bool, yes: bool) -> None:
@@ -149,10 +157,17 @@ class Approval:
             rules = [] if parts is None or "<" in command else list(dict.fromkeys(map(_rule_for, unapproved)))
             is_general = bool(rules) and all(rules)
             always = ", ".join(f"`{' '.join(rule)} …`" for rule in rules) if is_general else "this very command"
-            if self._ask_user(Question("Run this command?", command, why, always), f"`{one_line(command, 80)}`"):
+
+            def is_given() -> bool:
+                return command in self._allowed_commands or (is_general and all(map(self._is_allowed, unapproved)))
+
+            def give() -> None:
                 self._allowed_commands.add(command)
-                self._allow += [tuple(map(glob.escape, rule)) for rule in rules if is_general]
-            self._seen_and_allowed.add(command)
+                self._allow.extend(tuple(map(glob.escape, rule)) for rule in rules if is_general)
+
+            question = Question("Run this command?", command, why, always)
+            if self._ask_user(question, f"`{one_line(command, 80)}`", _Grant(is_given, give)):
+                self._seen_and_allowed.add(command)
 
     def untold_limit(self, command: str) -> str:
         """Returns what part of an approved command will not work, unless a question has told the user."""
@@ -185,7 +200,10 @@ class Approval:
             self._insist(Question(f"Change {path}?", diff, ruling.why_ask, is_diff=True), f"Changing {path}")
         elif self.asks_about_changes and not ruling.is_allowed:
             question = Question(f"Change {path}?", diff, "--ask is on", "all file changes", is_diff=True)
-            self._edits_allowed = self._ask_user(question, f"Changing {path}")
+            self._ask_user(question, f"Changing {path}", _Grant(give=self._allow_edits))
+
+    def _allow_edits(self) -> None:
+        self._edits_allowed = True
 
     def external(self, tool: str, arguments: str) -> None:
         """Approves a call of an MCP tool.
@@ -202,8 +220,8 @@ class Approval:
         is_allowed = ruling.is_allowed or any(starts_with(name, rule) for name in names for rule in self._allow)
         if self._settings.yes or is_allowed:
             return
-        if self._ask_user(Question(f"Call {tool}?", arguments, "MCP servers run outside the sandbox", tool), tool):
-            self._allow.append((tool,))
+        question = Question(f"Call {tool}?", arguments, "MCP servers run outside the sandbox", tool)
+        self._ask_user(question, tool, _Grant(lambda: (tool,) in self._allow, lambda: self._allow.append((tool,))))
 
     def _ruling_on(self, use: Use, hooks_decision: str = "", hooks_reason: str = "") -> _Ruling:
         if rule := self._rule("deny", use):
@@ -254,14 +272,22 @@ class Approval:
 
     def _insist(self, question: Question, subject: str) -> None:
         """Asks a question that neither --yes nor an earlier answer settles."""
-        self._ask_user(question, subject, "--yes does not answer this: run it at a terminal.")
+        self._ask_user(question, subject, _Grant(), "--yes does not answer this: run it at a terminal.")
 
-    def _ask_user(self, question: Question, subject: str, way_out: str = "Pass --yes.") -> bool:
-        """Asks the user, raises unless they allow it, and returns whether the answer was "always"."""
-        if self._ask is None:
+    def _ask_user(self, question: Question, subject: str, grant: _Grant, way_out: str = "Pass --yes.") -> bool:
+        """Raises unless the user allows it, and returns whether they were shown the question."""
+        if (ask := self._ask) is None:
             raise Stop("denied", f"{subject} needs approval ({question.why}), and nobody is there. {way_out}")
+        unasked = Answer(True)
+
+        def ask_in_turn(question: Question) -> Answer:
+            answer = unasked if grant.is_given() else ask(question)
+            if answer.allowed and answer.always:
+                grant.give()  # here, so that the next question in line finds it
+            return answer
+
         try:
-            answer = self._ask(question)
+            answer = self._relay(ask_in_turn, question)
             cancelling.check()
         except Stop as stop:
             stop.before_start = True
@@ -269,7 +295,7 @@ class Approval:
         if not answer.allowed:
             comment = f" They say: {answer.comment}" if answer.comment else ""
             raise ToolError(f"The user did not allow this.{comment}")
-        return answer.always
+        return answer is not unasked
 
 
 def _rules(texts: tuple[str, ...]) -> list[Part]:
