@@ -208,6 +208,18 @@ def test_a_hook_that_the_sandbox_hinders_is_named_once_though_it_exits_0(hicode,
     assert told.count("could not write") == 1 and "`writable` setting" in told
 
 
+@pytest.mark.parametrize(
+    ("command", "is_named"),
+    [('echo A=1 >> "$CLAUDE_ENV_FILE"', True), ("sh start.sh", True), ("sh ../home.sh", True), ("echo hi", False)],
+)
+def test_a_hook_that_leaves_variables_is_told_that_they_are_lost(tmp_path, command, is_named):
+    project, script = tmp_path / "project", 'echo A=1 >> "$CLAUDE_ENV_FILE"'
+    write(tmp_path, {"home.sh": script, "project/start.sh": script})
+    write(project, hooks(SessionStart=command))
+    customs = settings_for(Location(project, project), {}, lambda *_: True, print).customs
+    assert customs.hooks and ("CLAUDE_ENV_FILE" in customs.news_of_unused()) == is_named
+
+
 def test_a_hook_for_starting_a_child_is_named_as_unused(tmp_path):
     write(tmp_path, hooks("Task|Agent", PreToolUse="exit 2"))
     customs = settings_for(Location(tmp_path, tmp_path), {}, lambda *_: True, print).customs

@@ -19,6 +19,7 @@ from hicode.workspace.moving_in.homes import files_below
 
 SECONDS = {"SessionStart": 600, "UserPromptSubmit": 30, "PreToolUse": 600, "PostToolUse": 600, "Stop": 600}
 LARGEST_SCRIPT = 4 << 20
+ENV_FILE = "CLAUDE_ENV_FILE"  # where Claude Code lets a hook leave variables for later commands
 _HOOKED_TOOLS = tuple(tool for tool in permissions.TOOLS if tool != "Agent")  # none runs as a child starts
 _SCRIPT_SUFFIXES = {".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php", ".jq"}
 _INTERPRETER = re.compile(r"(.*/)?((ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl|php|run|source|\.)")
@@ -40,7 +41,9 @@ def hooks_in(table: object, source: str, folder: Path, location: Location) -> It
                 continue
             for entry in group["hooks"]:
                 try:
-                    yield _hook(event, group.get("matcher") or "", entry, source, folder, location)
+                    yield (hook := _hook(event, group.get("matcher") or "", entry, source, folder, location))
+                    if event == "SessionStart" and _mentions(hook, ENV_FILE):
+                        yield Unused(source, ENV_FILE, "It is not set. Export the variables before you start hicode.")
                 except ValueError as error:
                     command = entry.get("command") if isinstance(entry, dict) else None
                     what = f"{event} hook `{one_line(str(command), 80)}`" if command else f"a {event} hook"
@@ -57,7 +60,21 @@ def matches(matcher: str, name: str) -> bool:
 
 
 def scripts_of(command: str, folder: Path, location: Location) -> tuple[tuple[str, str], ...]:
-    """Returns the workspace's scripts that a hook runs by name, each with a digest.
+    """Returns the workspace's scripts that a hook runs by name, each with a digest."""
+    digests = {
+        str(path.relative_to(location.root)): hashlib.sha256(content).hexdigest()[:32]
+        for path, content in _scripts(command, folder)
+        if path.is_relative_to(location.root)
+    }
+    return tuple(sorted(digests.items()))
+
+
+def _mentions(hook: Hook, name: str) -> bool:
+    return name in hook.command or any(name.encode() in content for _, content in _scripts(hook.command, hook.folder))
+
+
+def _scripts(command: str, folder: Path) -> Iterator[tuple[Path, bytes]]:
+    """Yields the scripts that a hook runs by name, each with its content.
 
     Those in one folder of .claude, such as hooks, come together, since they import each other.
     """
@@ -76,13 +93,9 @@ def scripts_of(command: str, folder: Path, location: Location) -> tuple[tuple[st
     for name in set(re.findall(r"\.claude/[\w-]+(?=/)", text)):
         beside = files_below(folder / name)
         scripts |= {path for path in beside if path.suffix in _SCRIPT_SUFFIXES or os.access(path, os.X_OK)}
-    digests = {}
     for path in (Path(os.path.normpath(each)) for each in scripts if os.path.isfile(each)):
-        if path.is_relative_to(location.root):
-            with suppress(OSError), path.open("rb") as file:
-                digest = hashlib.sha256(file.read(LARGEST_SCRIPT)).hexdigest()[:32]
-                digests[str(path.relative_to(location.root))] = digest
-    return tuple(sorted(digests.items()))
+        with suppress(OSError), path.open("rb") as file:
+            yield path, file.read(LARGEST_SCRIPT)
 
 
 def _hook(event: str, matcher: object, entry: Any, source: str, folder: Path, location: Location) -> Hook:
