@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from hicode.events import FileChange
 from hicode.repository.environment import Repository
+from hicode.session.switches import only_switched
 
 
 class ChangeControls:
     def __init__(self, repository: Repository) -> None:
         self._changes, self._delivery = repository.context.changes, repository.delivery
-        self._masked = repository.context.journal.masked
+        self._journal, self._masked = repository.context.journal, repository.context.journal.masked
 
     def files_of_last_turn(self) -> tuple[FileChange, ...]:
         changes = self._changes.so_far(with_the_checks=True)
@@ -21,4 +22,6 @@ class ChangeControls:
         return self._changes.patch({edit.path for edit in edits}), list(map(self._masked, held_back))
 
     def diff_of_all_turns(self) -> bytes:
-        return self._changes.patch(binary=False, start=0)
+        """Returns what the session has changed, less what only a switch of branch did."""
+        own = {edit.path for edit in self._changes.for_git(0)} - only_switched(self._journal.events)
+        return self._changes.patch(own, binary=False, start=0)

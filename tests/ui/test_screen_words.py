@@ -84,15 +84,35 @@ def test_reasoning_comes_from_the_other_wires_and_from_tags():
     assert "".join(each for each in told if isinstance(each, str)) == "Hi."
 
 
-def test_a_switch_of_branch_is_not_shown_as_deleted_files(hicode, repo):
+@pytest.fixture
+def old_branch(repo):
     git(repo, "branch", "old")
     write(repo, {"newer.txt": "newer\n"})
     git(repo, "add", ".")
     git(repo, "commit", "-m", "Add more")
-    script = [call("subgoal", next="Switch"), shell("git switch -q old && echo mine > own.txt"), "Done."]
-    shown = hicode.run(script, "--no-verify").err
+
+
+SWITCH = [call("subgoal", next="Switch"), shell("git switch -q old && echo mine > own.txt"), "Done."]
+
+
+def test_a_switch_of_branch_is_not_shown_as_deleted_files(hicode, old_branch):
+    shown = hicode.run(list(SWITCH), "--no-verify").err
     assert "git switched to old, which differs in 1 file" in shown and "Files changed: own.txt\n" in shown
     assert "newer.txt" not in shown and "+ mine" in shown
+
+
+def test_a_switch_of_branch_is_listed_apart_and_undo_says_that_it_stands(hicode, old_branch):
+    run = hicode.run(list(SWITCH), "--no-verify")
+    assert (run.result["files_changed"], run.result["files_switched"]) == (["own.txt"], ["newer.txt"])
+    assert [each["path"] for each in run.of("subgoal_closed")[-1]["facts"]["changed"]] == ["own.txt"]
+    undone = hicode.command("undo")
+    assert "still on the branch" in undone.out + undone.err
+
+
+def test_a_change_that_breaks_nothing_is_not_blamed_for_regressions(hicode, buggy):
+    script = [call("write", path="other.py", content="x = 1\n"), "Done.", "That failed before."]
+    run = hicode.run(script, "--verify", "python -m unittest")
+    assert run.of("subgoal_opened")[0]["goal"] == "Fix or explain what already failed"
 
 
 def test_a_good_proof_is_no_failure(hicode, repo):

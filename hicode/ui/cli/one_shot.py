@@ -59,7 +59,7 @@ def one_shot(setup: Setup, task: str | None, outputs: Outputs, log: str = "") ->
             _print(encode(result))
         elif result.answer:
             _print_answer(result.answer)
-        screen.print(blocks.result(result, session.this_turn()))
+        screen.print(blocks.result(result))
     return result.exit_code
 
 

@@ -17,7 +17,7 @@ def take_turn(session: ControlledSession, front: Front, task: Callable[[], Turn 
     with front.working():
         result = session.run(task())
     if result.outcome != "interrupted" and (result.outcome != "unverified" or result.files_changed):
-        front.print(blocks.result(result, session.this_turn()))
+        front.print(blocks.result(result))
     return result
 
 

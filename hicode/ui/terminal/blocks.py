@@ -2,9 +2,7 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -26,10 +24,7 @@ from hicode.check.wording import (
 from hicode.events import (
     Call,
     Checked,
-    Checkpoint,
-    Event,
     Facts,
-    FileChange,
     Judged,
     LastStep,
     Notice,
@@ -339,15 +334,7 @@ def status_mark(report: Report) -> str:
 def card_rows(report: Report, facts: Facts, history: History) -> list[Row]:
     """Return a subgoal's card for a person: the rows of its summary, and the failures, as in the state of the work."""
     said = [each for each in report_rows(report) if each != ("Status", "done")]
-    switched = _only_switched(history.current.changed, history.current.results)
-    facts = replace(facts, changed=tuple(each for each in facts.changed if each.path not in switched))
     return [*said, *fact_rows(facts, history), *failures(facts.tests)]
-
-
-def _only_switched(changes: Iterable[FileChange], events: Iterable[Event]) -> set[str]:
-    """Return the paths among the changes that nothing changed but git, as it went to another branch."""
-    switched = Counter(path for event in events if isinstance(event, ToolResult) for path in event.switched)
-    return switched.keys() - (Counter(change.path for change in changes) - switched).keys()
 
 
 def failures(tests: Tests | None) -> list[Row]:
@@ -462,20 +449,14 @@ def result_lists(event: Result, most: int, quoted: Callable[[str], str] | None =
     return rows
 
 
-def verdict(event: Result, turn: Sequence[Event] = ()) -> RenderableType:
-    """Show how a turn ended, and what it changed. `turn` has the events that led there."""
-    switched = _only_switched((each for step in turn if isinstance(step, Checkpoint) for each in step.changed), turn)
-    own = replace(
-        event,
-        files_changed=tuple(path for path in event.files_changed if path not in switched),
-        test_files_changed=tuple(path for path in event.test_files_changed if path not in switched),
-    )
+def verdict(event: Result) -> RenderableType:
+    """Show how a turn ended, and what it changed."""
     outcome = (
         "checking" if event.unchecked == "background" else event.outcome,
         _OUTCOME_STYLES.get(event.outcome, "bold red"),
     )
-    lines = [Text.assemble(outcome, ": ", plain(event.reason)), *map(plain, as_lines(result_lists(own, 6)))]
-    if count := len(event.files_changed) - len(own.files_changed):
+    lines = [Text.assemble(outcome, ": ", plain(event.reason)), *map(plain, as_lines(result_lists(event, 6)))]
+    if count := len(event.files_switched):
         lines.append(plain(f"A switch of branch changed {counted(count, 'file')}."))
     elif not event.files_changed:
         was_red = event.outcome == "failed" and event.check and event.check.still_failing
@@ -493,7 +474,7 @@ def judged(event: Judged) -> RenderableType:
     return Group(*map(checked, whole), line, *map(plain, as_lines(rows)))
 
 
-def result(event: Result, turn: Sequence[Event] = ()) -> RenderableType:
+def result(event: Result) -> RenderableType:
     totals = f"{counted(event.steps, 'step')} · {duration(event.seconds)} · {usage_words(event.usage)}"
     totals += f" ({full_history_words(event.full_history_cost)})" if event.full_history_cost else ""
-    return Group(Text(), verdict(event, turn), plain(f"{totals} · session {event.session}", "dim"))
+    return Group(Text(), verdict(event), plain(f"{totals} · session {event.session}", "dim"))

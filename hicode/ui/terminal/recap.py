@@ -26,7 +26,7 @@ def _turn(events: Sequence[Event]) -> Iterator[RenderableType]:
     calls = {call.id: call for event in events if isinstance(event, Reply) for call in event.calls}
     results = [event for event in events if isinstance(event, ToolResult) and event.tool != "subgoal"]
     shown = results[-CALLS:]
-    for index, event in enumerate(events):
+    for event in events:
         match event:
             case UserMessage() | Steered():
                 lines = lines_of(event.text.strip()[:2000])
@@ -41,6 +41,6 @@ def _turn(events: Sequence[Event]) -> Iterator[RenderableType]:
                 if event.answer:
                     yield blocks.indented(blocks.markdown(event.answer))
                 if event.outcome != "unverified" or event.files_changed:
-                    yield blocks.verdict(event, events[:index])
+                    yield blocks.verdict(event)
     if not any(isinstance(event, Result) for event in events):
         yield blocks.plain("That turn was cut off before its end.", "yellow")

@@ -39,7 +39,6 @@ class Screen:
         self.folded: events.ToolResult | events.Checked | None = None  # the last output that was shown in part
         self._history = History()
         self._checklist = Checklist()
-        self._turn: list[events.Event] = []
         self._closed_subgoals: list[str] = []
         self._printed_characters = 0  # how much of the streaming reply is in the scrollback
 
@@ -86,8 +85,6 @@ class Screen:
                 self._end_reasoning()
                 self._checklist.apply(news)
                 self._note_if_folded(news)
-                self._turn = [] if isinstance(news, events.UserMessage) else self._turn
-                self._turn.append(news)
                 for block in self._blocks(news):
                     self.print(block)
                 self._history.apply(news)
@@ -196,7 +193,7 @@ class Screen:
             case events.Info():
                 yield blocks.plain(event.text, "yellow" if event.warning else "dim")
             case events.Result() if self._transcript:
-                yield blocks.result(event, self._turn)
+                yield blocks.result(event)
             case events.Result(outcome="interrupted"):
                 unfinished, self.status.streamed, self._printed_characters = self.status.streamed, "", 0
                 if unfinished.strip():

@@ -403,3 +403,20 @@ def test_a_model_is_picked_from_the_providers_list_and_kept_for_a_resume(user, s
     assert resumed(before) == ("larger", "high") and resumed(before, "model") == ("scripted", "high")
     assert resumed(replace(before, base_url="http://127.0.0.1:1/v1"), "effort") == ("scripted", None)
     assert warnings == []
+
+
+def test_a_switch_of_branch_is_no_change_to_check_or_to_show(start, repo):
+    git(repo, "branch", "old")
+    write(repo, {"newer.txt": "newer\n"})
+    git(repo, "add", ".")
+    git(repo, "commit", "-m", "Add more")
+    user = start(no_verify=False, verify="test -e newer.txt")
+    assert "check" not in user("go back", shell("git switch -q old"), "Done.")
+    assert user("/diff") == "No changes."
+
+
+def test_undo_names_the_turn_that_made_the_changes_and_not_a_stopped_question(user):
+    user("a question", lambda body: user.session.cancel() or "Never mind.")
+    user("first", edit("notes.txt", "one", "1"), "Done.")
+    user("second", edit("notes.txt", "two", "2"), "Done.")
+    assert '/undo again takes back "first": notes.txt' in user("/undo")
