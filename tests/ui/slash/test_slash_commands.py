@@ -413,6 +413,9 @@ def test_a_switch_of_branch_is_no_change_to_check_or_to_show(start, repo):
     user = start(no_verify=False, verify="test -e newer.txt")
     assert "check" not in user("go back", shell("git switch -q old"), "Done.")
     assert user("/diff") == "No changes."
+    user("/fold")
+    user("and now?", "Nothing.")
+    assert "git switch" in (sent := str(user.server.requests[-1]["messages"][1:])) and "newer" not in sent
 
 
 def test_undo_names_the_turn_that_made_the_changes_and_not_a_stopped_question(user):
