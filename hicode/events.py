@@ -574,6 +574,7 @@ class Result(Event):
     full_history_cost: float | None = None  # an estimate of `usage.cost`, had nothing been folded
     rungs: tuple[RungBill, ...] = ()  # those of a ladder that were used; their usage adds up to `usage`
     unchecked: Unchecked = ""
+    files_switched: tuple[str, ...] = ()  # changed only by a switch of branch, and so not in `files_changed`
 
 
 @dataclass(frozen=True)

@@ -249,4 +249,5 @@ def _last_word(results: Sequence[ToolResult], tools: Sequence[Tool]) -> str:
 
 def _has_nothing_to_show(result: Result) -> bool:
     """Returns whether there is no answer, no change and no word from a caller's own judge."""
-    return not (result.answer or result.files_changed or (result.outcome == "verified" and not result.check))
+    has_changes = result.files_changed or result.files_switched
+    return not (result.answer or has_changes or (result.outcome == "verified" and not result.check))

@@ -25,6 +25,7 @@ from hicode.check.work import Work, seen_failing
 from hicode.events import Checked, Notice, Unchecked, Verdict
 from hicode.session.changes import changed_paths
 from hicode.session.context import Context
+from hicode.session.switches import only_switched
 from hicode.settings import Manner, Settings
 from hicode.text.prompts import notice
 from hicode.text.strings import first_few
@@ -99,7 +100,7 @@ class Verifier:
         return self.judge()
 
     def _judge_check(self) -> Judgement:
-        if self._manner.conversational and not self._rounds.problems and not self._changes.so_far():
+        if self._manner.conversational and not self._rounds.problems and not self._has_own_changes():
             return NO_CHECK
         if judgement := self._spare_prose():
             return judgement
@@ -128,6 +129,9 @@ class Verifier:
         self.verdict = Verdict(runs.command, passed=False)
         reason = f"{first_few(moved, 5)} changed during each run of `{runs.command}`, so it shows nothing of the files."
         return self._judge_protected() or Judgement("failed", reason)
+
+    def _has_own_changes(self) -> bool:
+        return bool({change.path for change in self._changes.so_far()} - only_switched(self._journal.this_turn()))
 
     def _leave_unchecked(self, why: Unchecked, reason: str) -> Judgement:
         self.verdict, self.unchecked = None, why

@@ -42,8 +42,9 @@ def start_of_work(events: Sequence[Event]) -> int:
         match events[index]:
             case Result(outcome="verified" | "no_worse") | Checked(purpose="user"):
                 return index
-            case Result(outcome="unverified", check=None, files_changed=(_, *_), unchecked=""):  # there was no check
-                return index
+            case Result(outcome="unverified", check=None, unchecked="") as result:
+                if result.files_changed or result.files_switched:  # there was no check
+                    return index
             case Judged(outcome="verified" | "no_worse"):
                 return awaiting_verdict(events[:index]) or 0
     return 0

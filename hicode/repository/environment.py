@@ -45,6 +45,7 @@ from hicode.session.changes import changed_paths
 from hicode.session.context import Context
 from hicode.session.past.archive import Archive
 from hicode.session.readable_diff import readable_diff
+from hicode.session.switches import only_switched
 from hicode.settings import Manner, Settings
 from hicode.text.prompts import notice, section
 from hicode.tools.attachments import attach_files
@@ -173,8 +174,8 @@ class Repository(HookedEnvironment):
         return FileSources(self.context)
 
     def state(self, budget: Budget) -> Sequence[str]:
-        patch = readable_diff(self.context, start=0)
         events = self._journal.events
+        patch = readable_diff(self.context, start=0, without=only_switched(events))
         starts = [index for index, event in enumerate(events) if isinstance(event, UserMessage)]
         in_hand = next(filter(None, (changed_paths(events[start:]) for start in reversed(starts))), set[str]())
         diff = state.diff_lines(patch, budget.diff_characters, self._journal.history, self.sources(), in_hand)
@@ -194,7 +195,10 @@ class Repository(HookedEnvironment):
             return Judgement("unverified", feedback=objection, keeps_earlier_answer=True)
         judgement = self.verifier.judge()
         if judgement.feedback:
-            self.repair_goal = "Fix regressions" if self._changes.so_far() else "Fix or explain what already failed"
+            found = self.verifier.verdict
+            is_old = found and found.still_failing and not (found.newly_failing or found.skipped_or_gone)
+            did_harm = self._changes.so_far() and not is_old
+            self.repair_goal = "Fix regressions" if did_harm else "Fix or explain what already failed"
         return judgement
 
     def use_ladder(self, settings: Settings) -> None:
@@ -240,9 +244,12 @@ class Repository(HookedEnvironment):
             changed = {*changed_paths(self._journal.this_turn()), *self._changes.unrecorded()}
         changed |= {change.path for change in self._changes.so_far(with_the_checks=True)}
         changed |= {path for event in self._journal.this_turn() if isinstance(event, Checkpoint) for path in event.lost}
+        switched = changed & only_switched(self._journal.this_turn())
+        changed -= switched
         return replace(
             result,
             files_changed=tuple(sorted(changed)),
+            files_switched=tuple(sorted(switched)),
             test_files_changed=tuple(filter(is_test_file, sorted(changed))),
             commit=self._commit,
             unchecked=self.verifier.unchecked,

@@ -8,6 +8,7 @@ from hicode.check.wording import exit_words, failure_rows, is_left_running, test
 from hicode.events import Checked, Command, Facts, Span, Tests, ToolResult, Tried
 from hicode.memory.card import as_lines, net_changes
 from hicode.memory.history import Subgoal
+from hicode.session.switches import own_changes
 from hicode.text.strings import counted, one_line
 from hicode.workspace.process.commands import only_looks
 
@@ -56,7 +57,8 @@ def observe(subgoal: Subgoal) -> Facts:
     )
     read = joined(span for result in subgoal.results for span in result.read)
     failures = as_lines(failure_rows(tests.failed, dict(tests.errors))) if tests else []
-    return Facts(net_changes(subgoal.changed), read, made, tests, lines=tuple(lines), failures=tuple(failures))
+    changed = net_changes(own_changes(subgoal))
+    return Facts(changed, read, made, tests, lines=tuple(lines), failures=tuple(failures))
 
 
 def _ran_line(runs: list[_Run]) -> str:

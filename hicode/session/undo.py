@@ -24,6 +24,7 @@ from hicode.memory.turns import turns_of
 from hicode.session.changes import Changes, changed_paths, changes_files
 from hicode.session.journal import Journal
 from hicode.session.pins import pins_in_view, restore_pins
+from hicode.session.switches import only_switched
 from hicode.text.prompts import notice
 from hicode.text.strings import first_few, one_line
 from hicode.workspace.git import history as git_history
@@ -74,11 +75,10 @@ class Undo:
                 standing = {edit.path for edit in self._changes.net_since(start)}
                 if paths := standing & changed_paths(own):  # else it was rewound
                     is_last = end == len(journal.events)
-                    return (
-                        None
-                        if is_last
-                        else Undoable(start, turns[number - 1].request, tuple(map(journal.masked, sorted(paths))))
-                    )
+                    # Stopped turns count as part of the next, so the first may be a question that changed nothing.
+                    first_change = next(at for at in range(start, end) if _touched_files(journal.events[at]))
+                    request = turns[self._turn_number(first_change) - 1].request
+                    return None if is_last else Undoable(start, request, tuple(map(journal.masked, sorted(paths))))
             end = start
         return None
 
@@ -164,6 +164,8 @@ class Undo:
         except Stop:  # the disk is full, but the user must hear what was done
             journal.tell(restored)
             raise
+        if only_switched(since).intersection(edit.path for edit in done):
+            journal.warn("Git is still on the branch that it switched to, where these files now show as changes.")
         paths = first_few([history.shown(edit.path) for edit in done], 30) or "none"
         kept = (*conflicts, *restored.uncovered, *restored.unsure, *dict(reverted.failed))
         left = first_few([history.shown(path) for path in kept], 30) or "none"

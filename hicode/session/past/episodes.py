@@ -10,6 +10,7 @@ from hicode.memory.card import net_changes, report_rows
 from hicode.memory.history import Child, History, Subgoal
 from hicode.memory.recall import Recall
 from hicode.memory.turns import LoggedTurn, turns_of
+from hicode.session.switches import own_changes
 from hicode.text.strings import first_few, one_line
 
 # These weights say how strongly an episode is tied to a file or a test.
@@ -71,7 +72,7 @@ def _record(session: str, history: History, number: int, turn: LoggedTurn, subgo
     status = (report.status or "done") if subgoal.closed else "unfinished"
     answered = subgoal.steps and subgoal.closed and subgoal.closed.last_step == LastStep.IS_THE_ANSWER
     answer = history.steps[subgoal.steps[-1]].text if answered else ""
-    changed = [change.path for change in net_changes(subgoal.changed)]
+    changed = [change.path for change in net_changes(own_changes(subgoal))]
     read = {_from_root(history, span.path) for result in subgoal.results for span in result.read}
     episode = Episode(
         session,
