@@ -8,6 +8,7 @@ from hicode.check import comparison, one_tree
 from hicode.check.cases import Case, Selection, parent_of
 from hicode.check.comparison import Evidence, Finding
 from hicode.check.flakes import Flakes
+from hicode.check.runners import starting
 from hicode.check.runs import Runs, Scope
 from hicode.check.suite import Ran, unaltered
 from hicode.check.work import Work
@@ -89,7 +90,10 @@ class Examination:
                 changed_tests=half.paths,
                 only_configuration_changed=not half.has_tests,
             )
-        return Examined(comparison.compare(evidence), last, evidence)
+        finding = comparison.compare(evidence)
+        if finding.outcome in ("verified", "no_worse"):
+            self.runs.roster.keep(last.tests)
+        return Examined(finding, last, evidence)
 
     def reproduced(self, examined: Examined) -> tuple[str, ...]:
         """Runs the new tests on the starting code, and returns those that show the fix."""
@@ -106,19 +110,32 @@ class Examination:
 
     def _late_baseline(self, last: Ran) -> Checked:
         """Makes up for a missing first run, in a copy of the starting files, as far as the verdict depends on it."""
-        work, tests = self.work, last.tests
-        all_pass = last.checked.exit_code == 0 and tests.passed and not (tests.failed or tests.skipped)
-        if not work.edits or (all_pass and not (work.old_tests or work.proof)):
+        if not self.work.edits:
             return last.checked
-        if selection := self._old_results_that_matter(last):
-            if not (selection.names or selection.files):
-                return Checked(self.runs.command, 0, True, tests=Tests())
-            if self.runs.can_select(selection):
-                before = self.runs.run(Scope("before", selection, work.start())).checked
-                # A test that fails only apart from the others must not count as fixed.
-                if before.tests and set(before.tests.failed) & set(tests.passed) <= set(self.seen_failing):
-                    return before
-        return self.runs.run_afresh(Scope("baseline", tree=work.start())).checked
+        return self._short_baseline(last) or self.runs.run_afresh(Scope("baseline", tree=self.work.start())).checked
+
+    def _short_baseline(self, last: Ran) -> Checked | None:
+        """Returns what can stand for a run of all tests on the starting files, or None where that would leave doubt.
+
+        A change to the code alone can make tests vanish, as when they are made from a table in it. Python's runners
+        can be asked for those. With any other, only the roster tells of them.
+        """
+        runs, work, tests = self.runs, self.work, last.tests
+        roster, finds_vanished = runs.roster.names(), starting.only_python_runners(runs.command)
+        no_longer_passing = roster.union(map(parent_of, self.seen_failing)).difference(tests.passed)
+        all_pass = last.checked.exit_code == 0 and tests.passed and not (tests.failed or tests.skipped)
+        if roster and all_pass and not (no_longer_passing or work.old_tests or work.proof):
+            return last.checked
+        selection = self._old_results_that_matter(last)
+        if not ((roster or finds_vanished) and selection and runs.can_select(selection)):
+            return None
+        before = runs.run(Scope("before", selection, work.start()))
+        if not before.checked.tests:
+            return None
+        # A test that fails only apart from the others must not count as fixed.
+        may_fail_only_apart = set(before.tests.failed).intersection(tests.passed).difference(self.seen_failing)
+        not_reached = (roster & no_longer_passing) - {parent_of(case.name) for case in before.cases}
+        return None if may_fail_only_apart or (not_reached and not finds_vanished) else before.checked
 
     def _old_results_that_matter(self, last: Ran) -> Selection | None:
         """Selects the tests that do not pass now, have failed in the work, or were changed; or None, for all tests."""
@@ -128,7 +145,7 @@ class Examination:
         if may_be_excused or not tests.passed or (half and not half.selection):
             return None
         names = self._from_the_start([*tests.failed, *tests.skipped, *sorted(self.seen_failing)])
-        names = names or self._from_the_start(tests.passed)[:1]  # so that a run can find the tests that are gone
+        names = names or self._from_the_start(tests.passed)[:1]  # a selection cannot be empty
         return Selection(names, half.paths if half else (), all_but=tests.passed)
 
     def _from_the_start(self, names: Iterable[str]) -> tuple[str, ...]:

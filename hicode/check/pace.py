@@ -1,6 +1,5 @@
 """How long a check takes. It is kept for the workspace, so that a new session knows it before its first run."""
 
-import hashlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,8 +7,8 @@ from hicode.events import Checked
 
 
 class Pace:
-    def __init__(self, command: str, workspace: Path) -> None:
-        self._path = workspace / f"check-{hashlib.sha256(command.encode(errors='replace')).hexdigest()[:16]}.seconds"
+    def __init__(self, path: Path) -> None:
+        self._path = path
         self.seconds: int | None = None
         with suppress(OSError, ValueError):
             self.seconds = int(self._path.read_text())

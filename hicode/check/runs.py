@@ -1,5 +1,7 @@
 """Runs of one check command: each is recorded, and none is repeated on the same files."""
 
+import hashlib
+import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +10,7 @@ from pathlib import Path
 from hicode.check import one_tree, watching
 from hicode.check.cases import Case, Selection
 from hicode.check.pace import Pace
+from hicode.check.roster import Roster
 from hicode.check.running import TestRun
 from hicode.check.suite import Alteration, CannotCopy, Ran, SuiteRun, shell_in, unaltered
 from hicode.check.watching import Trace
@@ -46,7 +49,8 @@ def files_state(context: Context) -> object:
 class Runs:
     def __init__(self, command: str, context: Context, timeout: float) -> None:
         self.command = command
-        self.pace = Pace(command, context.journal.log.workspace)
+        kept = context.journal.log.workspace / f"check-{hashlib.sha256(os.fsencode(command)).hexdigest()[:16]}"
+        self.pace, self.roster = Pace(kept.with_suffix(".seconds")), Roster(kept.with_suffix(".tests"))
         self.is_slow = (self.pace.seconds or 0) > SLOW_SECONDS
         self._context, self._journal, self.timeout = context, context.journal, timeout
         self._cache: dict[str, tuple[object, Ran]] = {}  # by purpose: the state of the files, and the run on them

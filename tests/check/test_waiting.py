@@ -291,8 +291,8 @@ def test_only_a_verdict_settles_work_whose_check_went_on():
 
 
 def test_the_pace_outlives_the_session_and_a_run_that_fails_early(tmp_path):
-    Pace("make", tmp_path).note(Checked("make", 2, False, 0.1))
-    assert Pace("make", tmp_path).seconds is None
-    Pace("make", tmp_path).note(Checked("make", 0, False, 40.2))
-    Pace("make", tmp_path).note(Checked("make", 2, False, 1))
-    assert (Pace("make", tmp_path).seconds, Pace("other", tmp_path).seconds) == (40, None)
+    Pace(tmp_path / "make").note(Checked("make", 2, False, 0.1))
+    assert Pace(tmp_path / "make").seconds is None
+    Pace(tmp_path / "make").note(Checked("make", 0, False, 40.2))
+    Pace(tmp_path / "make").note(Checked("make", 2, False, 1))
+    assert (Pace(tmp_path / "make").seconds, Pace(tmp_path / "other").seconds) == (40, None)

@@ -59,7 +59,8 @@ def attach(main: Any) -> None:
             return run(self, test)
         reporter.names_start_at(reporter.started_in)
         if reporter.selection:
-            _narrow(test, reporter.selection["names"], reporter.selection["files"])
+            wanted = reporter.selection
+            _narrow(test, wanted["names"], wanted["files"], set(wanted["all_but"]))
         if reporter.watch and hasattr(test, "_tests"):
             failing = reporter.watch["failing"]
             test._tests = sorted(_leaves(test), key=lambda each: _name(each) not in failing)
@@ -154,12 +155,12 @@ def _place(test: Any) -> tuple[str, int]:
     return file and os.path.abspath(file), code.co_firstlineno if code and code.co_filename == file else 0
 
 
-def _narrow(suite: Any, names: list[str], files: list[str]) -> None:
+def _narrow(suite: Any, names: list[str], files: list[str], all_but: set[str]) -> None:
     def is_wanted(test: Any) -> bool:
         if hasattr(test, "_tests"):
-            _narrow(test, names, files)
+            _narrow(test, names, files, all_but)
             return True
-        if not hasattr(test, "id"):
+        if not hasattr(test, "id") or (all_but and _name(test) not in all_but):
             return True
         own = f"{_name(test)}."
         is_named = any(own.startswith(f"{name}.") or name.startswith(own) for name in names)
