@@ -55,8 +55,8 @@ class Errand:
         """Returns what it has found, or why that is no verdict. It must be over."""
         if error := self._pending.exception():
             return error.reason if isinstance(error, cancelling.Stop) else f"The check broke off: {error!r}."
-        if self.runs.saw_the_users_files() and not self.files_are_the_same:
-            return "The tests load files from outside their copy, and those changed meanwhile."
+        if self.runs.may_have_left_the_copy() and not self.files_are_the_same:
+            return "The tests may have read your files outside their copy, and those changed meanwhile."
         return self._doubt or self._pending.result()
 
     def hand_over(self, live: Runs) -> Flakes | None:

@@ -64,9 +64,15 @@ class FrozenRuns(Runs):
         """Returns whether anything was installed or removed in the folders that the copy shares with the workspace."""
         return self._installed() != self._packages
 
-    def saw_the_users_files(self) -> bool:
-        """Returns whether tests may have got out of a copy that could not be shown at the workspace's own path."""
-        root = self._context.shell.root
+    def may_have_left_the_copy(self) -> bool:
+        """Returns whether tests may have read the user's files.
+
+        A container or a build server does, whatever the command sees. So may any test, by an absolute path, unless
+        the copy is shown at the workspace's own path.
+        """
+        root, whole = self._context.shell.root, self.latest_whole()
+        if not (whole and whole.was_heard):
+            return True
         if self._context.shell.sandbox.can_mount:
             return False
         packages = [root / path for path in self._frozen.shared if path.endswith("node_modules")]

@@ -59,6 +59,10 @@ class TestRun:
     def tests(self) -> Tests | None:
         return self._tests
 
+    def was_heard(self) -> bool:
+        """Returns whether a reporter of ours was loaded, which it is not in a container or a build server."""
+        return bool(self._records.heard)
+
     def passed_subtests(self) -> frozenset[str]:
         return frozenset(self._records.passed_subtests)
 

@@ -46,6 +46,7 @@ class Ran:
     traces: Sequence[Trace] = ()
     loaded: frozenset[tuple[str, str]] = frozenset()  # Python's modules, each with the folder that it came from
     tree: str = ""  # the latest checkpoint as it began
+    was_heard: bool = False  # by a reporter of ours, so the tests ran where the command did
 
     @property
     def tests(self) -> Tests:
@@ -143,6 +144,7 @@ class SuiteRun:
                 run.traces,
                 run.loaded,
                 self._tree,
+                run.was_heard(),
             )
 
 

@@ -197,6 +197,15 @@ def test_no_verdict_if_tests_get_out_of_their_copy_to_files_that_change(talk, gr
     assert "outside their copy" in user.verdict().reason
 
 
+@pytest.mark.parametrize(("meanwhile", "outcome"), [({"calc.py": CALC}, "unverified"), slow_case({}, "verified")])
+def test_a_runner_out_of_sight_gives_a_verdict_only_if_the_files_hold_still(talk, green, gate, meanwhile, outcome):
+    user = talk(verify=f"until [ -e {gate}/go ]; do sleep 0.02; done")  # it may as well start a container
+    user(HARMLESS)
+    write(green, meanwhile)
+    write(gate, {"go": ""})
+    assert user.verdict().outcome == outcome
+
+
 def test_a_change_to_documents_starts_no_slow_suite_and_stops_none(talk, gate):
     user = talk()
     user(HARMLESS)
