@@ -163,3 +163,27 @@ def test_a_first_snapshot_in_shares_is_the_same_and_whole(repo, monkeypatch):
     assert tree == plain.begin()
     write(repo, {"a.b": "text X"})  # of the same size, and perhaps in the same second
     assert [edit.path for edit in taken.edits(tree, taken.take())] == ["a.b"]
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_quick_writes_that_keep_the_size_and_an_old_time_are_each_seen(repo, is_named):
+    taken, trees = checkpoints_of(repo), set()
+    taken.begin()
+    for number in range(6):
+        write(repo, {"notes.txt": str(number)})
+        os.utime(repo / "notes.txt", (1000, 1000))
+        trees.add(taken.take_one("notes.txt") if is_named else taken.take())
+    assert len(trees) == 6
+
+
+def test_the_store_keeps_its_format_whatever_git_defaults_to(repo, tmp_path, monkeypatch):
+    defaults = "GIT_DEFAULT_HASH=${GIT_DEFAULT_HASH:-sha256} GIT_DEFAULT_REF_FORMAT=${GIT_DEFAULT_REF_FORMAT:-reftable}"
+    write(tmp_path, {"bin/git": f'#!/bin/sh\n{defaults} exec {shutil.which("git")} "$@"\n'})
+    (tmp_path / "bin/git").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr(filling, "SHARE", 1)
+    write(repo, {"a": "a"})
+    taken = checkpoints_of(repo)
+    tree = taken.begin()
+    assert taken.git.paths("ls-tree", "--name-only", tree) == ["a", "notes.txt"]
+    assert tree in taken.git.line("for-each-ref")

@@ -55,7 +55,7 @@ class Checkpoints:
         self._left_out: set[str] = set()
         self._tracked: set[str] = set()  # files that the user tracks in spite of the ignore rules
         self.ignored: set[str] = set()  # files that git ignores, and that are covered all the same
-        self._missing: set[str] = set()  # the ignored files that are gone for now
+        self._missing: set[str] = set()  # covered files that are out of the index, and go back in if they exist
         self._uncovered_marks: dict[str, object] = {}
         self._samples: dict[str, list[Path]] = {}  # some files of each folder that is too large to cover
         self._listings = Listings()
@@ -64,6 +64,7 @@ class Checkpoints:
         self._edits: dict[tuple[str, str], list[Edit]] = {}
         self._merged: dict[tuple[str, ...], str | None] = {}
         self._copied: set[str] = set()
+        self._backdated: set[str] = set()  # files that may change again with no sign that git would see
         self._tree: str | None = None
 
     def begin(self) -> str:
@@ -124,6 +125,7 @@ class Checkpoints:
                 self._copied.add(path)
 
     def _take(self, forced: set[str] | None) -> str:
+        began = time.time()
         folders, files = (self._folders, self._files) if self._index.exists() else (None, None)
         self._folders = self._files = None  # what they notice would be lost with a snapshot that fails
         may_have_new = folders is None or folders.has_changed()
@@ -136,6 +138,7 @@ class Checkpoints:
         if len(new) > MOST_FILES:
             raise OSError(f"it has over {MOST_FILES:,} files that git does not ignore. Work in a smaller folder (-C)")
         differing = self.git.paths("diff-files", "--name-only") if may_have_changed else []
+        self._forget_backdated(self._backdated - self._copied)
         changed = [path for path in differing if path not in self._copied]
         present = [path for path in changed + sorted({*(forced or ()), *self._missing}) if self._is_still_there(path)]
         gone = [path for path in set(changed) - set(present) if not self._unreadable(path)]
@@ -153,7 +156,19 @@ class Checkpoints:
             self._tree = self._keep_tree(self.git.line("write-tree"))
         self._folders, self._files = folders, files
         self._stamp_too(present)
+        self._note_backdated(present, began)
         return self._tree
+
+    def _note_backdated(self, paths: Collection[str], added: float) -> None:
+        if len(paths) <= MOST_STAMPED:
+            self._backdated |= {path for path in paths if _was_just_backdated(self.location.root / path, added)}
+
+    def _forget_backdated(self, paths: set[str]) -> None:
+        """Takes these files out of the index, so that git reads them again."""
+        if there := set(filter(self._is_still_there, paths)):
+            self._missing |= there
+            self.git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(there))
+        self._backdated -= paths
 
     def _stamp_too(self, paths: Collection[str]) -> None:
         """Has the next snapshot look at these files of the index, and at their folders, which may turn into links."""
@@ -166,8 +181,11 @@ class Checkpoints:
     def take_one(self, path: str) -> str:
         """Takes a snapshot with this file as it is now, whatever the ignore rules say, and all others as they were."""
         if self._is_still_there(path):
+            began = time.time()
             self._stamp_too([path])
+            self._forget_backdated(self._backdated & {path})
             self.git("update-index", "--add", "--replace", "--", path)
+            self._note_backdated([path], began)
             is_ignored = self.git.paths("ls-files", "-ci", *self._excludes, "--", f":(literal){path}")
             if is_ignored and path not in self._tracked:
                 self.ignored.add(path)
@@ -293,7 +311,9 @@ class Checkpoints:
         if not self._store.exists():
             # Built aside and moved into place, since two sessions may start at once.
             fresh = self._store.with_name(f"new-{self._session}.git")
-            Git(self._store.parent, isolated=True)("init", "--bare", "--quiet", "--template=", str(fresh))
+            # Refs and a first index are written by hand, in these formats. Git 3 defaults to others.
+            formats = {"GIT_DEFAULT_HASH": "sha1", "GIT_DEFAULT_REF_FORMAT": "files"}
+            Git(self._store.parent, formats, isolated=True)("init", "--bare", "--quiet", "--template=", str(fresh))
             (fresh / "info").mkdir()
             (fresh / "info/attributes").write_text("* -text -eol -filter -ident -working-tree-encoding !diff\n")
             with (fresh / "config").open("a") as config:
@@ -374,6 +394,15 @@ def _was_just_written(path: Path) -> bool:
     except OSError:
         return False
     return stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_UNTRACKED and status.st_mtime > time.time() - 2
+
+
+def _was_just_backdated(path: Path, now: float) -> bool:
+    """Git compares whole seconds, so it misses a second change like `cp -p` in the same one that keeps the size."""
+    try:
+        status = path.lstat()
+    except OSError:
+        return False
+    return int(status.st_mtime) < int(status.st_ctime) and status.st_ctime >= int(now - CLOCK_SLACK)
 
 
 def forget(store: Path, sessions: list[str]) -> None:
