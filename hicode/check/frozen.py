@@ -6,7 +6,6 @@ They are made outside the session's thread, so nothing here writes the journal o
 import filecmp
 import os
 import shutil
-import tempfile
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from hicode.check.runs import Runs, Scope
 from hicode.check.suite import Ran, SuiteRun, shell_in, unaltered
 from hicode.events import Activity, Checked
 from hicode.session.context import Context
-from hicode.workspace.twin import Twin, is_shared
+from hicode.workspace.twin import Twin, is_shared, room_for_a_copy
 
 
 class FrozenRuns(Runs):
@@ -103,8 +102,8 @@ class FrozenRuns(Runs):
     @contextmanager
     def _copy(self, is_watched: bool) -> Iterator[Twin]:
         frozen, temporary = self._frozen, self._context.shell.sandbox.temporary
-        with tempfile.TemporaryDirectory(prefix="hicode-copy-", dir=temporary, ignore_cleanup_errors=True) as name:
-            root = Path(name).resolve() / frozen.root.name
+        with room_for_a_copy(temporary) as room:
+            root = room / frozen.root.name
             shutil.copytree(frozen.root, root, symlinks=True, copy_function=_copy_file)
             yield Twin(root, frozen.shared)
             if is_watched:

@@ -1,11 +1,12 @@
 """A throwaway copy of the workspace, for running tests on other files than the user's."""
 
+import fcntl
 import os
 import shutil
 import stat
 import tempfile
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from hicode.workspace.location import Location
 
 LARGEST_COPIED_FILE = 50 << 20
 IGNORED_BYTES, IGNORED_FILES = 500 << 20, 20_000  # the most that is copied of one ignored folder
+_PREFIX, _LOCK = "hicode-copy-", ".hicode-lock"
 _INSTALLED = {".git", "node_modules", ".tox", ".nox"}
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
 _RUNNERS_CACHES = {".cache", ".vite", ".vite-temp", ".vitest"}  # in node_modules
@@ -37,8 +39,8 @@ def twin_of(location: Location, temporary: str, *left_out: Path) -> Iterator[Twi
     """
     options = ("ls-files", "-oi", "--directory", "--exclude-standard")
     ignored = set(Git(location.root).paths(*options, may_fail=True)) if location.git_folders else set()
-    with tempfile.TemporaryDirectory(prefix="hicode-copy-", dir=temporary, ignore_cleanup_errors=True) as name:
-        root, shared, waiting = Path(name).resolve() / (location.root.name or "root"), [], [""]
+    with room_for_a_copy(temporary) as room:
+        root, shared, waiting = room / (location.root.name or "root"), [], [""]
         while waiting:
             (root / (folder := waiting.pop())).mkdir()
             for entry in _entries(location.root / folder):
@@ -57,6 +59,24 @@ def twin_of(location: Location, temporary: str, *left_out: Path) -> Iterator[Twi
                 elif entry.is_symlink() or (entry.is_file() and os.access(entry, os.R_OK)):
                     shutil.copy2(entry, root / path, follow_symlinks=False)
         yield Twin(root, tuple(shared))
+
+
+@contextmanager
+def room_for_a_copy(temporary: str) -> Iterator[Path]:
+    """Yields a folder, and removes it afterwards. Those that a killed hicode has left behind go first."""
+    for lock in Path(temporary).glob(f"{_PREFIX}*/{_LOCK}"):
+        with suppress(OSError):
+            if lock.parent.lstat().st_uid == os.getuid() and lock.is_file():
+                with lock.open("rb") as left:
+                    fcntl.flock(left, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(lock.parent)
+    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=temporary, ignore_cleanup_errors=True) as name:
+        room = Path(name).resolve()
+        with (room / f"{_LOCK}.new").open("wb") as held:
+            with suppress(OSError):
+                fcntl.flock(held, fcntl.LOCK_EX)
+                (room / f"{_LOCK}.new").rename(room / _LOCK)  # only now may others find it
+            yield room
 
 
 def is_shared(root: Path, path: str) -> bool:
