@@ -166,7 +166,7 @@ class Checkpoints:
     def _forget_backdated(self, paths: set[str]) -> None:
         """Takes these files out of the index, so that git reads them again."""
         if there := set(filter(self._is_still_there, paths)):
-            self._missing |= there
+            self._missing, self._tree = self._missing | there, None
             self.git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(there))
         self._backdated -= paths
 
