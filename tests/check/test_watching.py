@@ -31,8 +31,9 @@ def watch(repo, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{MODULES}/.bin")
     location = Location.find(repo)
     shell = Shell(location, tmp_path, [], Sandbox(location, Settings(no_sandbox=True)), tmp_path / "ended")
-    journal = SimpleNamespace(tell=lambda event: None, events=[])
-    context = SimpleNamespace(shell=shell, journal=journal, files=SimpleNamespace(location=location))
+    journal = SimpleNamespace(tell=lambda event: None, events=[], log=SimpleNamespace(workspace=tmp_path))
+    changes = SimpleNamespace(switch_writer=lambda writer: None)
+    context = SimpleNamespace(shell=shell, journal=journal, changes=changes, files=SimpleNamespace(location=location))
 
     def marks(trace):
         lines = [(repo / file).read_text().split("\n")[n - 1] for file in trace.lines for n in trace.lines[file]]
