@@ -12,7 +12,7 @@ from hicode.check.runners import starting
 from hicode.check.runs import Runs, Scope
 from hicode.check.suite import Ran, unaltered
 from hicode.check.work import Work
-from hicode.events import Checked, Tests, Verdict
+from hicode.events import Checked, Verdict
 from hicode.text.strings import counted
 
 HEAD_START_SECONDS = 6  # for the tests that reach the change, or a quarter of the suite's time if that is more
