@@ -197,6 +197,15 @@ def test_no_verdict_if_tests_get_out_of_their_copy_to_files_that_change(talk, gr
     assert "outside their copy" in user.verdict().reason
 
 
+@pytest.mark.parametrize(("meanwhile", "outcome"), [({"calc.py": CALC}, "unverified"), slow_case({}, "verified")])
+def test_a_runner_out_of_sight_gives_a_verdict_only_if_the_files_hold_still(talk, green, gate, meanwhile, outcome):
+    user = talk(verify=f"until [ -e {gate}/go ]; do sleep 0.02; done")  # it may as well start a container
+    user(HARMLESS)
+    write(green, meanwhile)
+    write(gate, {"go": ""})
+    assert user.verdict().outcome == outcome
+
+
 def test_a_change_to_documents_starts_no_slow_suite_and_stops_none(talk, gate):
     user = talk()
     user(HARMLESS)
@@ -291,8 +300,8 @@ def test_only_a_verdict_settles_work_whose_check_went_on():
 
 
 def test_the_pace_outlives_the_session_and_a_run_that_fails_early(tmp_path):
-    Pace("make", tmp_path).note(Checked("make", 2, False, 0.1))
-    assert Pace("make", tmp_path).seconds is None
-    Pace("make", tmp_path).note(Checked("make", 0, False, 40.2))
-    Pace("make", tmp_path).note(Checked("make", 2, False, 1))
-    assert (Pace("make", tmp_path).seconds, Pace("other", tmp_path).seconds) == (40, None)
+    Pace(tmp_path / "make").note(Checked("make", 2, False, 0.1))
+    assert Pace(tmp_path / "make").seconds is None
+    Pace(tmp_path / "make").note(Checked("make", 0, False, 40.2))
+    Pace(tmp_path / "make").note(Checked("make", 2, False, 1))
+    assert (Pace(tmp_path / "make").seconds, Pace(tmp_path / "other").seconds) == (40, None)
