@@ -37,6 +37,8 @@ _DataLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda *_: None)
 def in_cassette(path):
     cassette = yaml.load(path.read_bytes(), _DataLoader)
     for each in cassette.get("interactions", []) if isinstance(cassette, dict) else []:
+        if "request" not in each:  # a WebSocket's frame
+            continue
         request, response = each["request"], each["response"]
         api = next((api for end, api in PATHS.items() if request["uri"].partition("?")[0].endswith(end)), None)
         if not api or request["method"] != "POST":
