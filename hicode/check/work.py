@@ -20,7 +20,8 @@ from hicode.check.suite import Alteration
 from hicode.errors import UsageError
 from hicode.events import Checked, Checkpoint, Edit, Event, Judged, Result, ToolResult
 from hicode.memory.turns import as_if_waited, awaiting_verdict
-from hicode.session.changes import Changes, changes_files
+from hicode.session.changes import Changes, changed_paths, changes_files
+from hicode.session.switches import only_switched
 from hicode.text.files import read_leniently, write_atomically
 from hicode.workspace.files import path_matcher
 from hicode.workspace.git import restore
@@ -38,13 +39,24 @@ _SETUP = re.compile(
 
 
 def start_of_work(events: Sequence[Event]) -> int:
+    """Returns where the work last stood. A switch of branch starts it afresh, unless some of it was still due."""
+    start = _last_settled(events)
+    for index in range(start, len(events)):
+        match events[index]:
+            case Result(outcome="unverified", check=None, files_switched=(_, *_)):
+                if changed_paths(since := events[start:index]) - only_switched(since):
+                    break
+                start = index
+    return start
+
+
+def _last_settled(events: Sequence[Event]) -> int:
     for index in reversed(range(len(events))):
         match events[index]:
             case Result(outcome="verified" | "no_worse") | Checked(purpose="user"):
                 return index
-            case Result(outcome="unverified", check=None, unchecked="") as result:
-                if result.files_changed or result.files_switched:  # there was no check
-                    return index
+            case Result(outcome="unverified", check=None, files_changed=(_, *_), unchecked=""):  # there was no check
+                return index
             case Judged(outcome="verified" | "no_worse"):
                 return awaiting_verdict(events[:index]) or 0
     return 0

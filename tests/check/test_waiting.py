@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import CALC, edit, is_running, shell, slow_case, wait_for, write, written_pid
+from helpers import CALC, edit, git, is_running, shell, slow_case, wait_for, write, written_pid
 from tools.testing.scripted import call
 
 from hicode.api.assembly import Setup, connect
@@ -137,6 +137,34 @@ def test_a_newer_check_takes_an_older_ones_place_and_covers_its_work(talk, gate)
     write(gate, {"go": ""})
     judged = user.verdict()
     assert (judged.turn, judged.outcome, judged.check.skipped_or_gone) == (2, "unverified", (DOUBLE,))
+
+
+@pytest.fixture
+def other_branch(green, gate):
+    """A branch that lacks a module and its test."""
+    write(green, {"more.py": "", "test_more.py": unit_test("more", "import more")})
+    for command in ("add -A", "commit -m green", "switch -c other", "rm *more.py", "commit -m less", "switch -"):
+        git(green, *command.split())
+
+
+def test_a_switch_of_branch_does_not_settle_the_work_before_it(talk, gate, other_branch):
+    user = talk()
+    user(edit("test_calc.py", "def test_double", "def no_double"), BREAK)
+    user(shell("git switch other"))
+    user(shell("touch other.py"))
+    write(gate, {"go": ""})
+    judged = user.verdict()
+    assert judged.outcome == "unverified" and DOUBLE in judged.check.skipped_or_gone
+
+
+def test_a_late_verdict_does_not_make_a_switch_of_branch_part_of_the_work(talk, gate, other_branch):
+    user = talk()
+    user(HARMLESS)
+    user(shell("git switch other"))
+    write(gate, {"go": ""})
+    assert user.verdict().outcome == "verified"
+    user(shell("touch other.py"))
+    assert user.verdict().outcome == "verified"
 
 
 def test_leaving_ends_the_check_and_interrupts_nothing(talk, green, gate):
