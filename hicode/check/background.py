@@ -46,7 +46,8 @@ class Background:
 
     def begin(self, examination: Examination, reaching: Selection) -> Errand | None:
         """Freezes the files, and starts to examine them. Returns None if the check has to run in place."""
-        context, live, work = self._context, examination.runs, examination.work
+        context = replace(self._context, shell=self._context.shell.pinned())
+        live, work = examination.runs, examination.work
         if live.command in self._writing_checks:
             return None
         self._journal.tell(Activity("copying the workspace"))

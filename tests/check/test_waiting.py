@@ -167,6 +167,15 @@ def test_a_late_verdict_does_not_make_a_switch_of_branch_part_of_the_work(talk, 
     assert user.verdict().outcome == "verified"
 
 
+def test_plan_mode_does_not_take_a_running_checks_caches_away(talk, green, gate):
+    write(green, {"test_near.py": unit_test("near", f"while not os.path.exists('{gate}/on'): time.sleep(0.02)")})
+    user = talk()
+    user(HARMLESS)
+    user.session.planning = True
+    write(gate, {"on": "", "go": ""})
+    assert user.verdict().outcome == "verified"
+
+
 def test_leaving_ends_the_check_and_interrupts_nothing(talk, green, gate):
     user = talk()
     user(HARMLESS)

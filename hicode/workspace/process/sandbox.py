@@ -116,6 +116,13 @@ class Sandbox:
         other._always_writable = [path for path in self.writable if path in shared]
         return other
 
+    def pinned(self) -> "Sandbox":
+        """Returns this sandbox with the access that it has now, whatever mode or turn comes next."""
+        _ = self.temporary  # made now, so that the two share it and this one removes it
+        other = copy.copy(self)
+        other.access = copy.copy(self.access)
+        return other
+
     @property
     def read_only(self) -> bool:
         return self.access.always or self.access.planning or self.access.for_this_turn

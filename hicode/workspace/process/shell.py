@@ -100,6 +100,12 @@ class Shell:
         other._has_credentials = True
         return other
 
+    def pinned(self) -> "Shell":
+        """Returns a shell for work that outlives its turn, which a later change of mode does not affect."""
+        other = copy.copy(self)
+        other.sandbox = self.sandbox.pinned()
+        return other
+
     def for_a_child(self) -> "Shell":
         """Returns a shell with processes of its own, which can write nothing in the workspace if there is a sandbox."""
         return Shell(
