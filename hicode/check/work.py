@@ -19,7 +19,7 @@ from hicode.check.inline_tests import SUFFIXES, with_tests_of
 from hicode.check.suite import Alteration
 from hicode.errors import UsageError
 from hicode.events import Checked, Checkpoint, Edit, Event, Judged, Result, ToolResult
-from hicode.memory.turns import as_if_waited, awaiting_verdict
+from hicode.memory.turns import as_if_waited, awaiting_verdict, taken_back
 from hicode.session.changes import Changes, changed_paths, changes_files
 from hicode.session.switches import only_switched
 from hicode.text.files import read_leniently, write_atomically
@@ -51,22 +51,36 @@ def start_of_work(events: Sequence[Event]) -> int:
 
 
 def _last_settled(events: Sequence[Event]) -> int:
+    undone = taken_back(events)
     for index in reversed(range(len(events))):
         match events[index]:
+            case Judged(outcome="verified" | "no_worse"):
+                if (ended := awaiting_verdict(events[:index]) or 0) not in undone:
+                    return ended
+            case _ if index in undone:
+                pass
             case Result(outcome="verified" | "no_worse") | Checked(purpose="user"):
                 return index
             case Result(outcome="unverified", check=None, files_changed=(_, *_), unchecked=""):  # there was no check
                 return index
-            case Judged(outcome="verified" | "no_worse"):
-                return awaiting_verdict(events[:index]) or 0
     return 0
+
+
+def _standing(events: Sequence[Event], start: int) -> list[Event]:
+    """Returns the events from `start` on, less the runs of tests on work that the user has taken back."""
+    undone = taken_back(events)
+    return [
+        event
+        for index, event in enumerate(events[start:], start)
+        if not (index in undone and isinstance(event, Checked | ToolResult))
+    ]
 
 
 def stored_baseline(events: Sequence[Event], command: str) -> Checked | None:
     """Finds a recorded run of the check on the files that the work began with."""
     events = as_if_waited(events)
     start, has_changed = start_of_work(events), False
-    for event in events[start:]:
+    for event in _standing(events, start):
         has_changed |= changes_files(event)
         is_candidate = isinstance(event, Checked) and event.first and event.command == command
         if is_candidate and isinstance(event, Checked) and (event.purpose == "baseline" or not has_changed):
@@ -84,7 +98,7 @@ def stored_baseline(events: Sequence[Event], command: str) -> Checked | None:
 def seen_failing(events: Sequence[Event]) -> set[str]:
     """Returns the tests that have failed in the work so far, in the check or in the model's own runs."""
     events = as_if_waited(events)
-    work = events[start_of_work(events) :]
+    work = _standing(events, start_of_work(events))
     runs = [
         each for each in work if isinstance(each, ToolResult) or (isinstance(each, Checked) and not _is_trial(each))
     ]

@@ -11,6 +11,8 @@ from hicode.events import (
     Reply,
     Restored,
     Result,
+    Rewound,
+    SubgoalClosed,
     SubgoalOpened,
     ToolResult,
     UserMessage,
@@ -62,6 +64,28 @@ def as_if_waited(events: Iterable[Event]) -> list[Event]:
         elif (at := awaiting_verdict(ordered)) is not None and isinstance(result := ordered[at], Result):
             ordered[at : at + 1] = [*event.runs, with_verdict(result, event)]
     return ordered
+
+
+def taken_back(events: Sequence[Event]) -> set[int]:
+    """Return the indices of the events whose work an undo or a rewind has taken back, and no redo has restored."""
+
+    def places(*kinds: type[Event]) -> list[int]:
+        return [index for index, event in enumerate(events) if isinstance(event, kinds)]
+
+    spans: list[range] = []
+    for index in places(Restored):
+        start = index
+        match events[index - 1], events[index]:
+            case _, Restored(action="redo"):
+                del spans[-1:]
+                continue
+            case _, Restored(action="undo", failed=(), turn=turn):
+                start = [at for at in places(UserMessage) if at < index][turn - 1]
+            case Rewound(number=number), Restored(failed=()):
+                closed = [0, *places(SubgoalClosed, Rewound)][number - 1]  # the turn before may end after this
+                start = next((at for at in places(Reply) if at > closed), index)
+        spans.append(range(start, index))
+    return {index for span in spans for index in span}
 
 
 def turns_of(events: Iterable[Event]) -> tuple[History, list[LoggedTurn]]:

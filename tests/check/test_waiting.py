@@ -176,6 +176,37 @@ def test_plan_mode_does_not_take_a_running_checks_caches_away(talk, green, gate)
     assert user.verdict().outcome == "verified"
 
 
+@pytest.mark.parametrize("how", ["undo", "undo during the check", slow_case("rewind")])
+def test_a_test_that_the_user_took_back_is_not_missed(talk, gate, how):
+    user, new = talk(), unit_test("new", "self.assertEqual(calc.half(4), 2)")
+    user(
+        call("write", path="test_half.py", content=new),
+        shell("python -m unittest test_half"),
+        shell("echo 'def half(a): return a // 2' >> calc.py"),
+    )
+    if how == "undo during the check":
+        user.session.undo.last_turn()
+    write(gate, {"go": ""})
+    assert user.verdict().outcome == "verified"
+    user.session.undo.rewind(1) if how == "rewind" else user.session.undo.last_turn()
+    user(HARMLESS)
+    assert user.verdict().outcome == "verified"
+
+
+def test_undoing_the_turn_that_settled_the_work_makes_it_due_again(talk, gate):
+    user = talk()
+    write(gate, {"go": ""})
+    user(edit("test_calc.py", "def test_double", "def no_double"), BREAK)
+    user(edit("test_calc.py", "def no_double", "def test_double"), MEND, HARMLESS)
+    assert user.verdict().outcome == "verified" and (settled := start_of_work(user.session.events))
+    user.session.undo.last_turn()
+    user.session.undo.redo()
+    assert start_of_work(user.session.events) == settled
+    user.session.undo.last_turn()
+    user(shell("touch other.py"))
+    assert user.verdict().check.skipped_or_gone == (DOUBLE,)
+
+
 def test_leaving_ends_the_check_and_interrupts_nothing(talk, green, gate):
     user = talk()
     user(HARMLESS)
