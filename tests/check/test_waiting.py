@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import CALC, edit, is_running, shell, slow_case, wait_for, write, written_pid
+from helpers import CALC, edit, git, is_running, shell, slow_case, wait_for, write, written_pid
 from tools.testing.scripted import call
 
 from hicode.api.assembly import Setup, connect
@@ -137,6 +137,74 @@ def test_a_newer_check_takes_an_older_ones_place_and_covers_its_work(talk, gate)
     write(gate, {"go": ""})
     judged = user.verdict()
     assert (judged.turn, judged.outcome, judged.check.skipped_or_gone) == (2, "unverified", (DOUBLE,))
+
+
+@pytest.fixture
+def other_branch(green, gate):
+    """A branch that lacks a module and its test."""
+    write(green, {"more.py": "", "test_more.py": unit_test("more", "import more")})
+    for command in ("add -A", "commit -m green", "switch -c other", "rm *more.py", "commit -m less", "switch -"):
+        git(green, *command.split())
+
+
+def test_a_switch_of_branch_does_not_settle_the_work_before_it(talk, gate, other_branch):
+    user = talk()
+    user(edit("test_calc.py", "def test_double", "def no_double"), BREAK)
+    user(shell("git switch other"))
+    user(shell("touch other.py"))
+    write(gate, {"go": ""})
+    judged = user.verdict()
+    assert judged.outcome == "unverified" and DOUBLE in judged.check.skipped_or_gone
+
+
+def test_a_late_verdict_does_not_make_a_switch_of_branch_part_of_the_work(talk, gate, other_branch):
+    user = talk()
+    user(HARMLESS)
+    user(shell("git switch other"))
+    write(gate, {"go": ""})
+    assert user.verdict().outcome == "verified"
+    user(shell("touch other.py"))
+    assert user.verdict().outcome == "verified"
+
+
+def test_plan_mode_does_not_take_a_running_checks_caches_away(talk, green, gate):
+    write(green, {"test_near.py": unit_test("near", f"while not os.path.exists('{gate}/on'): time.sleep(0.02)")})
+    user = talk()
+    user(HARMLESS)
+    user.session.planning = True
+    write(gate, {"on": "", "go": ""})
+    assert user.verdict().outcome == "verified"
+
+
+@pytest.mark.parametrize("how", ["undo", "undo during the check", slow_case("rewind")])
+def test_a_test_that_the_user_took_back_is_not_missed(talk, gate, how):
+    user, new = talk(), unit_test("new", "self.assertEqual(calc.half(4), 2)")
+    user(
+        call("write", path="test_half.py", content=new),
+        shell("python -m unittest test_half"),
+        shell("echo 'def half(a): return a // 2' >> calc.py"),
+    )
+    if how == "undo during the check":
+        user.session.undo.last_turn()
+    write(gate, {"go": ""})
+    assert user.verdict().outcome == "verified"
+    user.session.undo.rewind(1) if how == "rewind" else user.session.undo.last_turn()
+    user(HARMLESS)
+    assert user.verdict().outcome == "verified"
+
+
+def test_undoing_the_turn_that_settled_the_work_makes_it_due_again(talk, gate):
+    user = talk()
+    write(gate, {"go": ""})
+    user(edit("test_calc.py", "def test_double", "def no_double"), BREAK)
+    user(edit("test_calc.py", "def no_double", "def test_double"), MEND, HARMLESS)
+    assert user.verdict().outcome == "verified" and (settled := start_of_work(user.session.events))
+    user.session.undo.last_turn()
+    user.session.undo.redo()
+    assert start_of_work(user.session.events) == settled
+    user.session.undo.last_turn()
+    user(shell("touch other.py"))
+    assert user.verdict().check.skipped_or_gone == (DOUBLE,)
 
 
 def test_leaving_ends_the_check_and_interrupts_nothing(talk, green, gate):
