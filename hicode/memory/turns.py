@@ -66,24 +66,34 @@ def as_if_waited(events: Iterable[Event]) -> list[Event]:
     return ordered
 
 
+def _places(events: Sequence[Event], *kinds: type[Event]) -> list[int]:
+    return [index for index, event in enumerate(events) if isinstance(event, kinds)]
+
+
+def index_of_message(events: Sequence[Event], turn: int) -> int:
+    """Return the index of the user's message with this number, or for 0 of their last."""
+    return _places(events, UserMessage)[turn - 1]
+
+
+def start_of_subgoal(events: Sequence[Event], number: int) -> int:
+    """Return the index of the event that ended the subgoal before this one, or 0 for the first."""
+    return [0, *_places(events, SubgoalClosed, Rewound)][number - 1]
+
+
 def taken_back(events: Sequence[Event]) -> set[int]:
     """Return the indices of the events whose work an undo or a rewind has taken back, and no redo has restored."""
-
-    def places(*kinds: type[Event]) -> list[int]:
-        return [index for index, event in enumerate(events) if isinstance(event, kinds)]
-
     spans: list[range] = []
-    for index in places(Restored):
+    for index in _places(events, Restored):
         start = index
         match events[index - 1], events[index]:
             case _, Restored(action="redo"):
                 del spans[-1:]
                 continue
             case _, Restored(action="undo", failed=(), turn=turn):
-                start = [at for at in places(UserMessage) if at < index][turn - 1]
+                start = index_of_message(events[:index], turn)
             case Rewound(number=number), Restored(failed=()):
-                closed = [0, *places(SubgoalClosed, Rewound)][number - 1]  # the turn before may end after this
-                start = next((at for at in places(Reply) if at > closed), index)
+                closed = start_of_subgoal(events, number)  # the turn before may end after this
+                start = next((at for at in _places(events, Reply) if at > closed), index)
         spans.append(range(start, index))
     return {index for span in spans for index in span}
 

@@ -16,11 +16,10 @@ from hicode.events import (
     Restoration,
     Restored,
     Rewound,
-    SubgoalClosed,
     UserMessage,
 )
 from hicode.memory.card import reports_before
-from hicode.memory.turns import turns_of
+from hicode.memory.turns import index_of_message, start_of_subgoal, turns_of
 from hicode.session.changes import Changes, changed_paths, changes_files
 from hicode.session.journal import Journal
 from hicode.session.pins import pins_in_view, restore_pins
@@ -55,9 +54,7 @@ class Undo:
         start = journal.turn_start()
         last = next((event for event in reversed(journal.this_turn()) if isinstance(event, Restored)), None)
         if everything and last and last.turn:
-            start = [index for index, event in enumerate(journal.events) if isinstance(event, UserMessage)][
-                last.turn - 1
-            ]
+            start = index_of_message(journal.events, last.turn)
         if not any(map(_touched_files, journal.events[start:])):
             self._journal.record(Info("The last turn changed no files, so nothing was undone."))
             return None
@@ -113,8 +110,7 @@ class Undo:
         journal, history = self._journal, self._journal.history
         if not 1 <= number <= len(history.begun):
             raise UsageError(f"There is no subgoal {number}; there are {len(history.begun)}.")
-        ends = (index for index, event in enumerate(journal.events) if isinstance(event, SubgoalClosed | Rewound))
-        start = [0, *ends][number - 1]
+        start = start_of_subgoal(journal.events, number)
         edits = self._changes.edits_since(start, with_the_checks=True)
         if history.current.steps:
             self._close_subgoal(Report("abandoned"), LastStep.FOLDS_TOO)
